@@ -48,6 +48,7 @@ lint: install
 bench: install
 	$(BIN)/python -m benchmarks.speed --data "$(DATA)" --precision "$(PRECISION)"
 	$(BIN)/python -m benchmarks.waiting --data "$(DATA)" --precision "$(PRECISION)"
+	$(BIN)/python -m benchmarks.prompting
 	$(BIN)/python -m benchmarks.answering --data "$(DATA)"
 
 # It installs nothing, so that it works offline: without .venv it takes $(PYTHON) as it is.

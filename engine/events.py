@@ -87,6 +87,8 @@ class StoredPrediction(TypedDict):
     f1: float
     em: float
     missing: NotRequired[bool]
+    reply: NotRequired[str]
+    """All that a generative model wrote."""
     confidence: NotRequired[float]
     margin: NotRequired[float]
     """The best span's score minus the score of "no answer"."""
@@ -207,10 +209,24 @@ class Evaluated(Event):
 
 @dataclass(frozen=True)
 class WindowsCounted(Event):
-    """How many windows an evaluation put through an encoder, and how many it found in the logit cache."""
+    """How many windows an evaluation put through an encoder, and how many it found in the logit cache.
+
+    A run that prompts a generative model counts its requests instead.
+    """
 
     computed: int
     cached: int
+
+
+@dataclass(frozen=True)
+class CostMeasured(Event):
+    """What answering all of a split's questions takes. Cached answers count as they did when they were computed."""
+
+    split: str
+    questions: int
+    seconds: float
+    input_tokens: int | None
+    output_tokens: int | None = 0
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,9 @@
 """Executing one run: a spec, its inputs and a folder go in, and a finished run comes out."""
 
-import platform
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import torch
@@ -38,6 +35,7 @@ from engine.run_files import (
 )
 from engine.spec import SPLITS, ReaderSpec, TrainingSpec
 from engine.spec.registry import all_recipes, resolve_code
+from engine.versions import library_versions
 
 _RECORDED_LIBRARIES = ("rqa", "torch", "transformers", "tokenizers", "numpy", "nltk")
 
@@ -212,16 +210,12 @@ def _prepared_event(device: Device, selection: SelectedData, with_tip: bool) -> 
 
     Its `total_steps` is 0, which a training run then replaces. `with_tip` adds any advice on a faster precision.
     """
-    versions = {"python": platform.python_version()}
-    for name in _RECORDED_LIBRARIES:
-        with suppress(PackageNotFoundError):  # rqa may run from its source, and few runs need nltk.
-            versions[name] = version(name)
     return Prepared(
         total_steps=0,
         device=device.name,
         precision=device.precision,
         threads=torch.get_num_threads(),
-        versions=versions,
+        versions=library_versions(*_RECORDED_LIBRARIES),
         tip=precision_tip(device) if with_tip else None,
         excluded_from_training=selection.excluded_from_training,
     )

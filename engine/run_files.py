@@ -18,6 +18,8 @@ SCORING = "scoring.npz"
 """The resume state of a run that only scores."""
 GENERATING = "generating.jsonl"
 """The resume state of a run that generates questions."""
+SHOTS = "shots.json"
+"""The solved examples that a run shows a generative model."""
 QUESTIONS = "questions.json"
 """The generated questions that passed the checks. The file lies with the weights, and is deleted with them."""
 

@@ -84,6 +84,8 @@ class EventDescriber:
             case events.Evaluated() if event.scores:
                 return self._describe_evaluation(event)
             case events.WindowsCounted(computed, cached) if cached:
+                if self.spec.get("recipe") == "prompt":
+                    return f"{cached:,} of {computed + cached:,} requests had been answered before"
                 return f"{cached:,} of {computed + cached:,} windows were in the logit cache"
             case events.Checkpointed(step):
                 return f"checkpoint at step {step:,}"
@@ -119,6 +121,8 @@ class EventDescriber:
 
 def _describe_plan(event: events.Prepared) -> str:
     """What a run is about to do and on which device, such as "100 steps on CPU, float32, 2 threads"."""
+    if not event.precision:  # The device is an endpoint.
+        return f"asking {event.device}, {format_count(event.threads, 'request')} at a time"
     work = f"{event.total_steps:,} steps" if event.total_steps else "scoring"
     if event.total_steps and event.eval_every and event.eval_every < event.total_steps:
         work += f", evaluated every {event.eval_every:,},"

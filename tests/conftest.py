@@ -15,6 +15,7 @@ from rqa_console.lab import Lab
 from rqa_console.machine.cores import count_cores
 from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.workspace.paths import Workspace
+from tests.support.chat_server import ChatServer
 from tests.support.models import FAMILIES, save_model
 from tests.support.processes import QUICK_WORKER, kill_all
 
@@ -39,9 +40,10 @@ def cards_only_for_gpu_tests(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def own_configuration(tmp_path, monkeypatch):
-    """So that no test signs with the developer's key, or loads their plug-ins."""
+    """So that no test signs with the developer's key, loads their plug-ins, or sends their API key."""
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "configuration"))
     monkeypatch.delenv("RQA_PLUGINS", raising=False)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
 
 
 @pytest.fixture(scope="session")
@@ -118,6 +120,13 @@ def quick(small, one_at_a_time, monkeypatch):
     """The fields of a run whose worker only pretends to train, and so starts at once."""
     monkeypatch.setenv("PYTHONPATH", QUICK_WORKER)
     return small | {"max_steps": 5}
+
+
+@pytest.fixture
+def server():
+    """A local chat API, which answers each question with its passage's first word until a test says otherwise."""
+    with ChatServer() as server:
+        yield server
 
 
 @pytest.fixture

@@ -20,9 +20,16 @@ class Candidate(NamedTuple):
     """A possible answer, with its character offsets and its confidence. The empty text means "no answer"."""
 
     text: str
-    start: int
-    end: int
-    probability: float
+    start: int | None
+    end: int | None
+    """The offsets are None if a generative model answered in its own words."""
+    probability: float | None
+    """None for a generative model."""
+
+    @property
+    def percent(self) -> str:
+        """The probability for display, or the empty text if there is none."""
+        return "" if self.probability is None else f"{self.probability:.0%}"
 
 
 def add_window(spans: SpanLogits, first_token: int, logits: NDArray[np.float32]) -> None:

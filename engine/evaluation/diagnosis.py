@@ -58,7 +58,7 @@ def diagnose(
         return []
 
     messages = {}
-    trained_elsewhere = spec.get("recipe") == "score"  # Advice on rqa's training flags would not apply.
+    trained_elsewhere = spec.get("recipe") in ("score", "prompt")  # Advice on rqa's training flags would not apply.
     for kind, symptom in _find_symptoms(spec, score, losses).items():
         messages[kind] = symptom.description
         if not trained_elsewhere:

@@ -61,6 +61,11 @@ class WindowCounts:
     seconds: float = 0.0
     """The time that computing all of them took, now or when they were cached."""
 
+    def since(self, earlier: "WindowCounts") -> "WindowCounts":
+        return WindowCounts(
+            self.computed - earlier.computed, self.cached - earlier.cached, self.seconds - earlier.seconds
+        )
+
 
 class Batch(NamedTuple):
     """Consecutive windows of one data set, with their indices in it."""
@@ -135,6 +140,14 @@ class Evaluator:
         self._mention_bonus = mention_bonus if decoder == "exact" else 0.0
         examples = {name: windows.examples for name, windows in datasets.items()}
         self._grader = Grader(split, examples, language, extra_metrics)
+
+    @property
+    def question_count(self) -> int:
+        return len(self._grader.examples)
+
+    @property
+    def token_count(self) -> int:
+        return sum(windows.count_tokens() for windows in self._datasets.values())
 
     @classmethod
     def of(

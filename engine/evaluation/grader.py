@@ -104,6 +104,8 @@ class Grader:
         stored = {"text": prediction.text, "start": prediction.start, "f1": f1, "em": em, **prediction.extras}
         if prediction.confidence is not None:
             stored["confidence"] = prediction.confidence
+        if prediction.reply is not None:
+            stored["reply"] = prediction.reply
         if prediction.is_missing:
             stored["missing"] = True
         return stored

@@ -14,7 +14,7 @@ from engine.evaluation.evaluator import EvaluationResult, Evaluator, LogitSource
 from engine.evaluation.metric_registry import find_metric
 from engine.evaluation.metrics import metric_in_score
 from engine.evaluation.span_tracking import ResumeState
-from engine.events import EVALUATING, TESTING, Evaluated, Scored, WindowsCounted
+from engine.events import EVALUATING, TESTING, CostMeasured, Evaluated, Scored, WindowsCounted
 from engine.files import atomic_write
 from engine.monitor import Monitor
 from engine.preparing import Splits
@@ -49,7 +49,7 @@ class Scoring:
         self._val = Evaluator.of(spec, "val", splits.val, extra_metrics) if splits.val else None
         self._test = Evaluator.of(spec, "test", splits.test, extra_metrics) if splits.test else None
         self.val_windows = sum(len(windows) for windows in splits.val.values())
-        self.val_tokens = sum(windows.count_tokens() for windows in splits.val.values())
+        self.val_tokens = self._val.token_count if self._val else 0
         self._counts = counts
         self.latest_counts = WindowCounts()
         """The windows of the latest evaluation alone."""
@@ -113,13 +113,23 @@ class Scoring:
         self._monitor.emit(Scored(step, scores))
 
     def _predict(self, evaluator: Evaluator, source: LogitSource, task: str) -> EvaluationResult:
-        """Run one evaluation, and report how many windows it took, even if it is stopped."""
-        progress = self._monitor.task(task)
+        """Run one evaluation, and report its cost. Its windows are counted even if it is stopped."""
+        report_progress = self._monitor.task(task)
+        shares_done: list[float] = []
+
+        def progress(done: int, total: int) -> None:
+            if not shares_done:  # A resumed evaluation begins part of the way through.
+                shares_done.append(done / total)
+            report_progress(done, total)
+
         before = replace(self._counts)
         try:
-            return evaluator.predict(source, progress, self._resume_state)
+            result = evaluator.predict(source, progress, self._resume_state)
         finally:
-            self.latest_counts = WindowCounts(
-                self._counts.computed - before.computed, self._counts.cached - before.cached
-            )
+            self.latest_counts = self._counts.since(before)
             self._monitor.emit(WindowsCounted(self.latest_counts.computed, self.latest_counts.cached))
+        share_read = 1 - shares_done[0]
+        if share_read:
+            seconds = self.latest_counts.seconds / share_read
+            self._monitor.emit(CostMeasured(evaluator.split, evaluator.question_count, seconds, evaluator.token_count))
+        return result

@@ -7,7 +7,7 @@ from engine.errors import InputError
 from engine.offline import NotDownloaded, check_download_allowed
 
 # Pickles and code are never fetched, so they can never be run.
-MODEL_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+MODEL_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors", "chat_template.jinja"]
 # The files that loading needs. A cache that transformers has filled holds only these, not all of MODEL_FILES.
 FILES_TO_LOAD = [
     "config.json",
@@ -21,6 +21,7 @@ FILES_TO_LOAD = [
     "vocab.json",
     "vocab.txt",
     "merges.txt",
+    "chat_template.jinja",
     "*.model",
 ]
 

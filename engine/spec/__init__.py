@@ -19,6 +19,7 @@ from engine.spec.generate import GenerateSpec
 from engine.spec.marks import Auto, Flag, FreeText, Needs, Reads
 from engine.spec.mlm import MlmSpec
 from engine.spec.parsing import field_problem, parse_reader_spec, parse_spec, stored_fields, stored_spec
+from engine.spec.prompt import PromptSpec
 from engine.spec.reader import Decoder, Precision, ReaderSpec
 from engine.spec.registry import RECIPES, Recipe, all_recipes, plugins_of, spec_class
 from engine.spec.reptile import ReptileSpec

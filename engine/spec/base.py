@@ -52,10 +52,14 @@ class Spec(BaseModel):
     """Whether the recipe ignores the training questions. It then never trains on a val or test passage."""
     unused_fields: ClassVar[frozenset[str]] = frozenset()
     """Inherited fields that mean nothing in this recipe, and that the help and the form leave out."""
+    main_fields: ClassVar[frozenset[str]] = frozenset()
+    """Fields that the help and the form show among the recipe's own, although other recipes list them elsewhere."""
     is_scored: ClassVar[bool] = True
     """Whether runs are scored. If not, val and test only name passages to keep out of the training data."""
     requires_data_to_score: ClassVar[bool] = False
     """Whether the recipe does nothing but score, so that a spec with no val or test data is an error."""
+    keeps_weights: ClassVar[bool] = True
+    """Whether a run leaves a model that other runs can start from or learn from."""
 
     recipe: str
     model: Model = None
@@ -188,6 +192,13 @@ class Spec(BaseModel):
         return bool(self.folds or self.holdout)
 
     @property
+    def validated_share(self) -> float:
+        """The share of the val data that the run validates on: one fold, the held-out share, or all of it."""
+        if self.folds:
+            return 1 / self.folds
+        return self.holdout or 1
+
+    @property
     def excludes_scored_passages(self) -> bool:
         """Whether the passages of the val and test data are dropped from the training data."""
         return self.reads_passages_only
@@ -251,6 +262,16 @@ class Spec(BaseModel):
         return {field: value for field, value in changed.items() if self.uses(field)}
 
     @property
+    def operational_fields(self) -> tuple[str, ...]:
+        """The fields that say how a run is carried out, and do not change its result."""
+        return ("checkpoint_seconds",)
+
+    @property
+    def remote_host(self) -> str | None:
+        """The host, with any port, that the run sends its data to. None if its model is on this machine."""
+        return None
+
+    @property
     def named_inputs(self) -> dict[str, Reads]:
         """The fields in use that name an extra input, such as a teacher model, each with what it may name."""
         marks = marks_of(type(self), Reads)
@@ -296,6 +317,8 @@ class Spec(BaseModel):
         """Raise an InputError if a run of the spec `source` cannot serve this run as `role`, such as its teacher."""
         if role == STARTING_MODEL_ROLE:  # The run would start from that run's weights.
             self.check_parent(source)
+        elif not source.keeps_weights:
+            raise InputError(f"A run of the recipe {source.recipe} has no weights, so it cannot serve as a {role}.")
 
     def check_parent(self, parent: "Spec") -> None:
         """Raise an InputError if this recipe cannot start from a run of the spec `parent`."""
@@ -305,6 +328,8 @@ class Spec(BaseModel):
             )
         if parent.recipe == "score":
             raise InputError("That run only scored a file of predictions, so it has no model to start from.")
+        if not parent.keeps_weights:
+            raise InputError(f"A run of the recipe {parent.recipe} has no weights to start from.")
 
     def check_parent_count(self, count: int) -> None:
         """Raise an InputError unless the recipe can start from this many parent runs. With 0, it needs a model."""

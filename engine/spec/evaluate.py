@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from engine.augment.probes import all_probes
 from engine.plugins import unknown_choice
-from engine.spec.base import asks_only_for_test
+from engine.spec.base import Spec, asks_only_for_test
 from engine.spec.marks import Flag
 from engine.spec.reader import ReaderSpec
 
@@ -23,12 +23,9 @@ class ScoringSpec(ReaderSpec):
         return super().dependent_defaults(fields)
 
 
-class EvalSpec(ScoringSpec):
-    """Score a run or a model, with no training."""
+class ProbedSpec(Spec):
+    """Base class of the recipes that can score on altered data."""
 
-    requires_data_to_score: ClassVar[bool] = True
-
-    recipe: Literal["eval"] = "eval"
     probe: Annotated[str | None, Flag(choices=all_probes)] = Field(
         None,
         description="Test robustness: change the questions or passages in this way before scoring. Such a run keeps "
@@ -50,3 +47,11 @@ class EvalSpec(ScoringSpec):
     def plugin_entries_used(self) -> dict[str, Sequence[str]]:
         """The names in this spec that a plug-in may supply, by kind. This class adds its robustness test (probe)."""
         return super().plugin_entries_used | {"PROBES": [self.probe or ""]}
+
+
+class EvalSpec(ProbedSpec, ScoringSpec):
+    """Score a run or a model, with no training."""
+
+    requires_data_to_score: ClassVar[bool] = True
+
+    recipe: Literal["eval"] = "eval"

@@ -59,12 +59,13 @@ _GROUPED_FIELDS = frozenset(field for fields in _GROUPS.values() for field in fi
 def fields_by_group(spec: type[Spec]) -> dict[str, list[str]]:
     """The fields that a user can set on a recipe, under the headings of its help. Empty groups are left out."""
     offered = [field for field in spec.model_fields if field != "recipe" and field not in spec.unused_fields]
+    own_fields = [field for field in offered if field not in _GROUPED_FIELDS or field in spec.main_fields]
     groups = {}
     for heading, listed in _GROUPS.items():
         if heading == _HEADING_FOR_UNLISTED_FIELDS:
-            fields = [field for field in offered if field not in _GROUPED_FIELDS]
+            fields = own_fields
         else:
-            fields = [field for field in listed if field in offered]
+            fields = [field for field in listed if field in offered and field not in own_fields]
         if fields:
             groups[heading] = fields
     return groups

@@ -37,7 +37,19 @@ _BY_SPEC_CLASS: dict[str, dict[str, Any]] = {
         "no_answer_threshold": 0.0,
     },
     "ScoreSpec": {"predictions": None, "prediction_column": None, "confidence_column": None, "no_answer_text": None},
-    "EvalSpec": {"probe": None},
+    "ProbedSpec": {"probe": None},
+    "PromptSpec": {
+        "endpoint": None,
+        "prompt": "",  # No run has this, so that every fingerprint covers the prompt.
+        "shots": 0,
+        "max_reply_tokens": 128,
+        "no_answer_text": None,
+        "precision": "auto",
+        "concurrency": 8,
+        "timeout": 120.0,
+        "retries": 4,
+        "server_version": None,
+    },
     "CombineSpec": {"method": "ensemble", "shares": None, "experts": None, "default_expert": None},
     "GenerateSpec": {
         "generator": "google/flan-t5-base",

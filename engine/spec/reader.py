@@ -106,21 +106,14 @@ class ReaderSpec(Spec):
 
             questions: float = size.questions
             if is_divided and split == "val":
-                questions *= self._validated_share
+                questions *= self.validated_share
             elif is_divided:
-                questions *= 1 - self._validated_share
+                questions *= 1 - self.validated_share
             for cap in (self.limit, self.shots_of(split)):
                 if cap:
                     questions = min(questions, cap)
             portions[name] = Portion.of(size, questions, self.max_length, self.overlap)
         return portions
-
-    @property
-    def _validated_share(self) -> float:
-        """The share of the val data that the run validates on: one fold, the held-out share, or all of it."""
-        if self.folds:
-            return 1 / self.folds
-        return self.holdout or 1
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         """Raise an InputError if a model that the run starts from cannot read windows of `max_length` tokens."""

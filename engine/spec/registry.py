@@ -12,6 +12,7 @@ from engine.spec.combine import CombineSpec
 from engine.spec.evaluate import EvalSpec
 from engine.spec.generate import GenerateSpec
 from engine.spec.mlm import MlmSpec
+from engine.spec.prompt import PromptSpec
 from engine.spec.reader import ReaderSpec
 from engine.spec.reptile import ReptileSpec
 from engine.spec.score import ScoreSpec
@@ -78,6 +79,7 @@ _BUILT_IN = [
     Recipe(CombineSpec, make_model="engine.combining:combine"),
     Recipe(EvalSpec),
     Recipe(ScoreSpec),
+    Recipe(PromptSpec),
     Recipe(GenerateSpec, make_files="engine.generating.run:generate"),
 ]
 _BUILT_IN_BY_NAME = {recipe.name: recipe for recipe in _BUILT_IN}

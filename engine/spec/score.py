@@ -15,11 +15,17 @@ WORDING_SEPARATOR = "|"
 """Separates the phrases in the field `no_answer_text`."""
 
 
+def split_wordings(no_answer_text: str | None) -> list[str]:
+    """The phrases in the value of the field `no_answer_text`."""
+    return [text for text in (no_answer_text or "").split(WORDING_SEPARATOR) if text.strip()]
+
+
 class ScoreSpec(Spec):
     """Score a file of predictions from any other system."""
 
     unused_fields: ClassVar[frozenset[str]] = frozenset({"model", "seed", "preset"})
     requires_data_to_score: ClassVar[bool] = True
+    keeps_weights: ClassVar[bool] = False
 
     recipe: Literal["score"] = "score"
     predictions: Annotated[str | None, Flag("FILE"), Reads(PREDICTIONS, "file", required=True)] = Field(
@@ -50,7 +56,7 @@ class ScoreSpec(Spec):
     @property
     def no_answer_texts(self) -> list[str]:
         """The phrases of `no_answer_text`, as a list."""
-        return [text for text in (self.no_answer_text or "").split(WORDING_SEPARATOR) if text.strip()]
+        return split_wordings(self.no_answer_text)
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
         """The earlier runs or models whose weights the run reads: none, since it only scores a file."""

@@ -18,6 +18,8 @@ class Prediction:
     confidence: float | None = None
     is_missing: bool = False
     """Whether the system gave nothing for this question. That scores 0, even where abstaining would be right."""
+    reply: str | None = None
+    """All that a generative model wrote, from which `text` was parsed."""
     extras: Mapping[str, float] = field(default_factory=dict)
     """Further numbers to store with the prediction, by name."""
 

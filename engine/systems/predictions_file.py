@@ -4,40 +4,14 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from engine.data.examples import DataSet, Example
-from engine.data.io.columns import find_column, match_columns, normalize_column_name
+from engine.data.io.columns import find_column, match_columns
 from engine.data.io.predictions import PredictedRow, PredictionColumns, confidence_column, parse_confidence
 from engine.data.overlap import fold_case_and_spaces
-from engine.data.spans import find_mentions
 from engine.errors import InputError
 from engine.events import OnProgress
+from engine.systems.abstentions import AbstentionPhrases
 from engine.systems.base import Prediction, System
 
-_USUAL_NO_ANSWER_PHRASES = (
-    "no answer",
-    "no answer found",
-    "no answer available",
-    "answer not found",
-    "there is no answer",
-    "unanswerable",
-    "not answerable",
-    "cannot answer",
-    "cannot be answered",
-    "cannot be determined",
-    "I don't know",
-    "I do not know",
-    "not found",
-    "not mentioned",
-    "not stated",
-    "not specified",
-    "not provided",
-    "not in context",
-    "not in the context",
-    "not in the passage",
-    "unknown",
-    "none",
-    "null",
-    "n/a",
-)
 _MIN_MATCHED_SHARE = 0.05
 """If no more than this share of the predictions match a question, the file is taken to be for other data."""
 _EXAMPLES_IN_A_MESSAGE = 3
@@ -77,8 +51,7 @@ class PredictionsFile(System):
         """`source` names the file in messages. `no_answer_texts` are the user's own phrases for abstaining."""
         self.counts = MatchCounts()
         self._source = source
-        self._user_phrases = {_phrase_key(text) for text in no_answer_texts}
-        self._usual_phrases = {_phrase_key(text) for text in _USUAL_NO_ANSWER_PHRASES}
+        self._abstentions = AbstentionPhrases(no_answer_texts)
         self._rows = self._drop_repeats(rows)
 
     def _drop_repeats(self, rows: Iterable[PredictedRow]) -> list[PredictedRow]:
@@ -173,20 +146,10 @@ class PredictionsFile(System):
         if row is None:
             return Prediction("", is_missing=True)
         text = row.text.strip()
-        if self._means_no_answer(text, example.passage):
+        if self._abstentions.matches(text, example.passage):
             self.counts.worded_abstentions += 1
             text = ""
         return Prediction(text, _locate(text, example.passage, row.start), row.confidence)
-
-    def _means_no_answer(self, text: str, passage: str) -> bool:
-        """Whether a predicted text is a phrase for abstaining, such as "not mentioned"."""
-        if not text:
-            return False
-        phrase = _phrase_key(text)
-        if phrase in self._user_phrases:
-            return True
-        # A usual phrase counts only if the passage lacks it, since "unknown" may well be the answer.
-        return phrase in self._usual_phrases and not find_mentions(passage, text.strip(".!\"'"))
 
 
 class PredictionsBesideGold(PredictionsFile):
@@ -232,11 +195,6 @@ def _content_key(question: str, passage: str | None) -> Hashable:
     """A key that identifies a question by its text, and by its passage if there is one, ignoring spacing."""
     passage_key = hash(fold_case_and_spaces(passage)) if passage else passage
     return fold_case_and_spaces(question), passage_key
-
-
-def _phrase_key(text: str) -> str:
-    """Reduce a phrase to its letters, so that "NO_ANSWER" equals "[No answer.]". One with no letters stays as it is."""
-    return normalize_column_name(text.casefold()) or text.strip()
 
 
 def _quote_each(texts: Iterable[str | None]) -> str:

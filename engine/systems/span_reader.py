@@ -1,17 +1,14 @@
 """Using a trained span reader: predictions for whole data sets, and answers to single questions."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
 from tokenizers import Tokenizer
 
-from engine.data.examples import DataSet, Example
-from engine.data.io.limits import passage_problem
-from engine.data.spans import without_surrogates
+from engine.data.examples import DataSet
 from engine.data.windows import WindowCutter
-from engine.display import Record, ShownList, truncate
 from engine.errors import InputError
 from engine.evaluation.confidence import Candidate
 from engine.evaluation.evaluator import Evaluator, LogitSource
@@ -24,35 +21,11 @@ from engine.model.onnx.reader import OnnxReader
 from engine.model.source import check_window_fits, is_onnx, longest_window
 from engine.spec import ReaderSpec, parse_reader_spec
 from engine.spec.auto_settings import default_window_settings
-from engine.systems.base import Prediction, System
+from engine.systems.answerer import BaseAnswerer
+from engine.systems.base import Prediction
 
 
-class Candidates(ShownList[Candidate]):
-    """The answers to one question, the best first."""
-
-    def _summary(self) -> str:
-        return ", ".join(f"{truncate(answer.text, 40)!r} {answer.probability:.0%}" for answer in self)
-
-    def _records(self) -> Sequence[Record]:
-        return [answer._asdict() for answer in self]
-
-
-class Replies(ShownList[Candidates]):
-    """The answers to several questions: one `Candidates` for each. As a table, it shows each question's best answer."""
-
-    questions: Sequence[str] = ()
-
-    def _summary(self) -> str:
-        return f"Answers to {len(self):,} questions"
-
-    def _records(self) -> Sequence[Record]:
-        return [
-            {"question": question, **answers[0]._asdict()}
-            for question, answers in zip(self.questions, self, strict=False)
-        ]
-
-
-class Answerer(System):
+class Answerer(BaseAnswerer):
     """A loaded model that answers questions, with the windows and decoder of the run that made it."""
 
     def __init__(
@@ -85,34 +58,6 @@ class Answerer(System):
             spec = spec.model_copy(update={"no_answer": "on" if abstains else "off"})
         self.spec = spec
 
-    @overload
-    def ask(self, question: str, text: str, top: int = 3) -> Candidates: ...
-
-    @overload
-    def ask(self, question: Iterable[str], text: str | Iterable[str], top: int = 3) -> "Candidates | Replies": ...
-
-    def ask(self, question: str | Iterable[str], text: str | Iterable[str], top: int = 3) -> "Candidates | Replies":
-        """Find the `top` best answers to a question in a text, the best first.
-
-        Either argument may be a list, and the result then has the answers for each pair. A single text serves for
-        all the questions, and a single question for all the texts.
-        """
-        questions, texts = _pair_up(question, text)
-        examples = []
-        for one_question, passage in zip(questions, texts, strict=True):
-            check_question(one_question, top)
-            check_text(passage)
-            examples.append(Example("", without_surrogates(one_question).strip(), without_surrogates(passage)))
-
-        replies = Replies()
-        replies.questions = questions
-        if examples:
-            dataset = DataSet("", tuple(examples), labelled=False)
-            replies.extend(Candidates(answers) for answers in self.candidates([dataset], top))
-        if isinstance(question, str) and isinstance(text, str):
-            return replies[0]
-        return replies
-
     def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[Prediction]:
         """Predict an answer for each example, in the same way as a run's evaluation does."""
         best_answers = [answers[0] for answers in self.candidates(datasets, 1, progress)]
@@ -133,7 +78,7 @@ class Answerer(System):
     def _apply_min_confidence(self, answers: list[Candidate], top: int) -> list[Candidate]:
         """If the best answer is less confident than `min_confidence`, put "no answer" in front of it."""
         best = answers[0]
-        if best.text and best.probability < self.min_confidence:
+        if best.text and (best.probability or 0) < self.min_confidence:
             no_answer = Candidate("", 0, 0, best.probability)  # The empty text means "no answer".
             spans = [answer for answer in answers if answer.text]
             return [no_answer, *spans][:top]
@@ -172,49 +117,9 @@ def _load_logit_source(
     return source.model_for_dataset(expert), tokenizer
 
 
-def _pair_up(question: str | Iterable[str], text: str | Iterable[str]) -> tuple[list[str], list[str]]:
-    """Make equally long lists of questions and texts, by repeating a single question or a single text."""
-    questions = _as_string_list(question, "question")
-    texts = _as_string_list(text, "text")
-    if isinstance(question, str):
-        questions *= len(texts)
-    if isinstance(text, str):
-        texts *= len(questions)
-    if len(questions) != len(texts):
-        raise InputError(
-            f"There are {len(questions)} questions and {len(texts)} texts. Give one text, or one for each question."
-        )
-    return questions, texts
-
-
-def _as_string_list(given: Any, argument: str) -> list[str]:
-    """Turn a string, or an iterable of strings, into a list. Anything else is an InputError that names `argument`."""
-    is_collection = isinstance(given, Iterable) and not isinstance(given, str)
-    items = list(given) if is_collection else [given]
-    for item in items:
-        if not isinstance(item, str):
-            raise InputError(f"A {argument} cannot be {item!r:.60}. Give a string, or a list of strings.")
-    return items
-
-
 def checked_confidence(typed: Any) -> float:
     """Convert a user's `min_confidence` to a float. Raises an InputError unless it is a number from 0 to 1."""
     with suppress(ValueError, TypeError):
         if 0 <= float(typed) <= 1:
             return float(typed)
     raise InputError(f"min_confidence cannot be {typed!r}: give a number from 0 to 1.")
-
-
-def check_question(question: str, top: int) -> None:
-    """Raise an InputError if the question is empty, or if `top`, the number of answers wanted, is not 1 or more."""
-    if not question.strip():
-        raise InputError("The question is empty.")
-    if not isinstance(top, int) or top < 1:
-        raise InputError(f"top cannot be {top!r}: ask for 1 answer or more.")
-
-
-def check_text(text: str) -> None:
-    """Raise an InputError if the text cannot serve as a passage, for example because it is too long."""
-    problem = passage_problem(text)
-    if problem:
-        raise InputError(f"The text {problem}")

@@ -49,6 +49,8 @@ def require_confidence(run: Run, answers: Sequence[Answer]) -> None:
         )
     if run.recipe == "score":  # The run graded a file of predictions, and has no model.
         hint = "Score its file again, and name the column of confidences with --confidence-column."
+    elif run.recipe == "prompt":
+        hint = "A generative model gives none."
     else:
         hint = f"`rqa run eval --from {run.id} --val DATA` makes them."
     raise InputError(f"{run.title} has no stored confidences. {hint}")

@@ -13,6 +13,7 @@ from rqa_console.analysis.answer_selection import AnswerSelection
 from rqa_console.analysis.intervals import Difference
 from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.analysis.verdicts import JudgedDifference, judge
+from rqa_console.workspace.costs import Cost
 from rqa_console.workspace.run import Run
 
 
@@ -108,6 +109,12 @@ class ComparisonRow:
     def steps(self) -> int:
         """The mean number of training steps of the method's runs."""
         return round(fmean(run.step for run in self.runs))
+
+    @cached_property
+    def cost(self) -> Cost:
+        """The mean cost of a question, over all those of the split that the method's runs were scored on."""
+        seeds_and_splits = zip(self.method.seeds, self.splits, strict=True)
+        return Cost.mean([part.cost for seed, split in seeds_and_splits for part in seed.parts(split)])
 
     @property
     def warnings(self) -> list[RunWarning]:

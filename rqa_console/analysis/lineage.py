@@ -59,7 +59,7 @@ class Lineages:
         if run.id not in self._cached_training:
             fingerprints = set()
             for ancestor in self.with_ancestors([run]):
-                if takes_training_steps(ancestor):
+                if depends_on_seed(ancestor):
                     fingerprints.add(ancestor.record.fingerprint)
                 # Nothing is known of a run that is gone, so it is taken to have trained, and its UUID stands in.
                 fingerprints.update(self.missing_sources(ancestor))
@@ -73,11 +73,11 @@ class Lineages:
         """
 
         def sources_unless_it_trains(ancestor: Run) -> list[Run]:
-            return [] if takes_training_steps(ancestor) else self.existing_sources(ancestor)
+            return [] if depends_on_seed(ancestor) else self.existing_sources(ancestor)
 
         fingerprints = set()
         for ancestor in walk_ancestors([run], sources_unless_it_trains, key=_run_id):
-            if takes_training_steps(ancestor):
+            if depends_on_seed(ancestor):
                 fingerprints.add(ancestor.record.fingerprint)
             else:
                 fingerprints.update(self.missing_sources(ancestor))
@@ -169,6 +169,11 @@ def takes_training_steps(run: Run) -> bool:
     return run.total_steps > 0
 
 
+def depends_on_seed(run: Run) -> bool:
+    """Whether another seed would give the run another system: it trains, or draws the shots of a prompt."""
+    return takes_training_steps(run) or (run.recipe == "prompt" and bool(run.spec.get("shots")))
+
+
 def _run_id(run: Run) -> int:
     return run.id
 
@@ -177,8 +182,8 @@ def _effective_settings(record: RunRecord) -> Settings:
     """The fields of a run that affect its result, with hashes of its data, its model and its other inputs."""
     spec = stored_spec(record.spec)
     settings = {name: _hashable(getattr(spec, name)) for name in type(spec).model_fields if spec.uses(name)}
-    # Checkpoints do not change the result, and a preset acts only through the other fields that it fills in.
-    for name in ("checkpoint_seconds", "preset"):
+    # A preset acts only through the other fields that it fills in.
+    for name in (*spec.operational_fields, "preset"):
         settings.pop(name, None)
 
     for split in SPLITS:

@@ -8,7 +8,7 @@ from itertools import chain, count, islice
 from engine.errors import InputError
 from engine.run_files import WEIGHTS
 from rqa_console.analysis.alignment import MethodRuns
-from rqa_console.analysis.lineage import Lineages, takes_training_steps
+from rqa_console.analysis.lineage import Lineages, depends_on_seed
 from rqa_console.analysis.samples import Training, count_independent_seeds
 from rqa_console.workspace.run import Run
 
@@ -124,7 +124,7 @@ class _RepeatPlanner:
         source_keys: list[object] = [source.id if isinstance(source, Run) else source for source in sources.values()]
 
         # A run that does not train keeps its own seed, and differs only in its sources.
-        spec_seed = seed if takes_training_steps(run) else run.spec["seed"]
+        spec_seed = seed if depends_on_seed(run) else run.spec["seed"]
         existing = self._find_existing(run, spec_seed, source_keys, needs_weights)
         if existing:
             if existing.status != "done":
@@ -177,6 +177,6 @@ class _RepeatPlanner:
         seeds = [
             run.spec["seed"]
             for run in self._lineages.with_ancestors(runs)
-            if takes_training_steps(run) and run.record.fingerprint not in self._shared_training
+            if depends_on_seed(run) and run.record.fingerprint not in self._shared_training
         ]
         return list(dict.fromkeys(seeds))

@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.evaluation.mistakes import KINDS
 from rqa_console.analysis.intervals import Floats, Ints
 from rqa_console.analysis.samples import Training
 from rqa_console.workspace.answers import ScoredQuestion
+from rqa_console.workspace.costs import Cost
 from rqa_console.workspace.run import Run
 
 Bools = NDArray[np.bool_]
@@ -30,6 +32,15 @@ class SplitScores:
     """Whether the run or an ancestor trained on the question's passage."""
     chosen_on: Bools
     """Whether the question was used to select the weights or the settings of the run or an ancestor."""
+    confidence: Floats
+    """NaN where the system gave none."""
+    cost: Cost
+
+    @property
+    def has_text(self) -> Bools:
+        """Whether the system gave an answer, as opposed to abstaining or giving nothing."""
+        has_text: Bools = ~self.abstained & (self.mistakes != KINDS.index("missing"))
+        return has_text
 
     @cached_property
     def positions(self) -> dict[str, int]:

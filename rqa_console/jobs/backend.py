@@ -10,6 +10,7 @@ from rqa_console.jobs.scheduler import Decision, Fail, QueuedRun, RunSize, Wait
 from rqa_console.machine.cores import count_cores, threads_of_small_run
 from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import Config
+from rqa_console.workspace.endpoints import endpoint_host
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import needed_inputs
 from rqa_console.workspace.paths import Workspace
@@ -54,6 +55,9 @@ def describe_for_scheduler(
 
 def size_of(record: RunRecord) -> RunSize:
     """How much of one of this machine's devices a run needs."""
+    host = endpoint_host(record.spec)
+    if host:
+        return RunSize(endpoint_host=host)
     if not record.is_small:
         return RunSize()
     cores = count_cores()

@@ -1,9 +1,11 @@
 """Starting workers and the dispatcher, detached from the terminal and in the submitter's environment."""
 
 import os
+import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,15 +14,18 @@ from pathlib import Path
 from engine.events import ACTIVE
 from engine.files import nearest_existing_path
 from engine.model.cpu_memory import CPU_WORKER_ENVIRONMENT
+from engine.prompting.api_key import KEY_VARIABLE, api_key
 from rqa_console.jobs.slurm.tickets import read_ticket
 from rqa_console.machine.cores import count_cores, threads_of_small_run
 from rqa_console.machine.environment import environment_for, with_rqa_importable
+from rqa_console.workspace.endpoints import KEY_ID, endpoint_host
 from rqa_console.workspace.lease import Lease
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder, cancel_all
 
 DISPATCHER_MODULE = "rqa_console.jobs.dispatcher"
 WORKER_MODULE = "rqa_console.jobs.worker"
+_SECONDS_FOR_FIRST_HEARTBEAT = 1.0
 _SLURM_SUBMITTER_MODULE = "rqa_console.jobs.slurm.submit"
 
 
@@ -57,7 +62,10 @@ def worker_launch(workspace: Workspace, run: RunFolder, uses_gpu: bool) -> Pytho
     if uses_gpu:
         return _as_submitted(workspace, run, environment_for(launch_env, visible_devices=None))
     environment = _with_cpu_defaults(environment_for(launch_env, visible_devices=""))
-    if run.record.is_small:
+    if endpoint_host(run.record.spec):
+        if KEY_ID not in launch_env.environment:  # It was queued with no key, so the dispatcher's is not for its host.
+            environment = {name: value for name, value in environment.items() if name != KEY_VARIABLE}
+    elif run.record.is_small:
         threads = threads_of_small_run(launch_env.environment, count_cores())
         environment = {**environment, "OMP_NUM_THREADS": str(threads)}
     return _as_submitted(workspace, run, environment)
@@ -132,13 +140,36 @@ def wake_dispatchers(workspace: Workspace) -> None:
         workspace.wake_up.touch()
 
 
-def ensure_dispatcher(workspace: Workspace) -> None:
-    """Wake this user's dispatcher, or start one. If two start at once, the second exits."""
+def ensure_dispatcher(workspace: Workspace, with_own_key: bool = False) -> None:
+    """Wake this user's dispatcher, or start one. If two start at once, the second exits.
+
+    An API key is in no file, so a worker can only inherit it from the dispatcher. `with_own_key` therefore replaces a
+    dispatcher that lacks this process's key.
+    """
     wake_dispatchers(workspace)
+    if with_own_key and api_key() and has_dispatcher(workspace) and not _dispatcher_has_own_key(workspace):
+        dispatcher_lease(workspace).seize(DISPATCHER_MODULE)
     if workspace.runs.is_dir() and not has_dispatcher(workspace):
         process = start_module(workspace, DISPATCHER_MODULE, "dispatcher.log")
         # Reap it when it exits. Otherwise a long-lived caller, such as a notebook, would collect zombies.
         threading.Thread(target=process.wait, daemon=True).start()
+
+
+def _dispatcher_has_own_key(workspace: Workspace) -> bool:
+    """Whether this user's dispatcher is known to have this process's API key."""
+    import psutil
+
+    lease = dispatcher_lease(workspace)
+    deadline = time.monotonic() + _SECONDS_FOR_FIRST_HEARTBEAT
+    while lease.holder() is None and time.monotonic() < deadline:  # It has only just taken its lock.
+        time.sleep(0.05)
+    holder = lease.holder()
+    if holder is None:
+        return True  # There is no process to replace.
+    with suppress(psutil.Error):
+        if holder.host == socket.gethostname():
+            return psutil.Process(holder.pid).environ().get(KEY_VARIABLE, "").strip() == api_key()
+    return False
 
 
 def start_module(workspace: Workspace, module: str, log_name: str) -> subprocess.Popen[bytes]:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from engine.events import Ended, Prepared, Queued, Started, Stepped
 from rqa_console.jobs.backend import describe_for_scheduler, size_of
 from rqa_console.jobs.gpu_inventory import GpuInventory
-from rqa_console.jobs.scheduler import Decision, QueuedRun, Running, RunSize, Start, Wait, schedule
+from rqa_console.jobs.scheduler import Decision, Fail, QueuedRun, Running, RunSize, Start, Wait, schedule
 from rqa_console.jobs.tailing import last_line
 from rqa_console.jobs.worker_starter import WorkerProcess, WorkerStarter
+from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace import journal
 from rqa_console.workspace.config import Config
+from rqa_console.workspace.endpoints import KEY_ID, endpoint_host, key_id, waiting_for_key
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.queue_settings import read_queue_settings
@@ -61,11 +63,9 @@ class LocalBackend:
         # Look at the runs' events before the free memory, so that a run that allocates in between is not overlooked.
         running = self._running_here()
         self._inventory.expire_cache()
-        cpu_only = config.gpus.use == ()  # Then the driver, which may be broken, is never asked.
-        queued_runs = []
-        for run in queue:
-            gpus = () if cpu_only else self._inventory.seen_by(run.record.launch_env)
-            queued_runs.append(describe_for_scheduler(self._workspace, run, self._scan, gpus))
+        queued_runs = [
+            describe_for_scheduler(self._workspace, run, self._scan, self._gpus_for(run, config)) for run in queue
+        ]
         # The pause is read last, since one may have begun while the GPUs were being listed.
         settings = read_queue_settings(self._workspace)
         decisions = schedule(queued_runs, running, config.gpus, settings)
@@ -84,6 +84,17 @@ class LocalBackend:
         """End the fork servers. The workers go on."""
         self._starter.close()
 
+    def _gpus_for(self, run: RunFolder, config: Config) -> Sequence[Gpu] | Wait | Fail:
+        """The GPUs that a queued run may use, or why it must wait or fail before any is chosen."""
+        launch_env = run.record.launch_env
+        if endpoint_host(run.record.spec):
+            if launch_env.environment.get(KEY_ID) in (None, key_id(self._workspace)):
+                return ()
+            return Wait(waiting_for_key(run.id))
+        if config.gpus.use == ():  # Then the driver, which may be broken, is never asked.
+            return ()
+        return self._inventory.seen_by(launch_env)
+
     def _prepare_next_start(self, queue: Mapping[int, QueuedRun], decisions: Mapping[int, Decision]) -> None:
         """While workers are busy here, have the libraries imported for the run that is next in line.
 
@@ -95,7 +106,8 @@ class LocalBackend:
         waiting = [queue[run_id] for run_id, decision in decisions.items() if isinstance(decision, Wait)]
         for queued in waiting + [run for run in starting if run.in_study]:
             run = self._scan.runs[queued.id]
-            needs_torch = bool(run.record.starts)  # A run with no model only scores a file of predictions.
+            # A run with no model only scores a file of predictions.
+            needs_torch = bool(run.record.starts) and not queued.size.endpoint_host
             if needs_torch and isinstance(queued.gpus, Sequence):  # Otherwise its GPUs are not known yet.
                 self._starter.prepare_for(run, uses_gpu=bool(queued.gpus))
                 return

@@ -19,6 +19,7 @@ from uuid import uuid4
 from engine.errors import InputError
 from engine.events import ACTIVE
 from engine.files import atomic_write, modification_stamp
+from engine.prompting.api_key import KEY_VARIABLE
 from rqa_console.jobs.launch import start_module
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
@@ -76,7 +77,8 @@ class Notification(NamedTuple):
         _ensure_workspace_uuid(self.workspace)  # The folder of commands is named after it.
         _fetch_commands_if_workspace_moved(self.workspace)
         _make_commands_folder(self.workspace)
-        request = {"command": command, "folder": self.workspace.portable(Path.cwd()), "environment": dict(os.environ)}
+        environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+        request = {"command": command, "folder": self.workspace.portable(Path.cwd()), "environment": environment}
         with atomic_write(self.path) as partial:
             partial.touch(mode=0o600)  # Before the content is written, since the environment may hold secrets.
             partial.write_text(json.dumps(request))

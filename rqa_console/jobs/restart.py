@@ -12,6 +12,7 @@ from rqa_console.jobs.launch import DISPATCHER_MODULE, dispatcher_lease, ensure_
 from rqa_console.jobs.notifications import waiting_notifications
 from rqa_console.jobs.slurm.tickets import read_ticket
 from rqa_console.reports.render.text import format_duration
+from rqa_console.workspace.endpoints import KEY_ID, key_id
 from rqa_console.workspace.lease import SILENCE_SECONDS
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import SIGNATURE, RunFolder
@@ -31,10 +32,10 @@ def own_active_studies(workspace: Workspace) -> dict[str, StudyProgress]:
     A study whose stored definition is damaged or gone is included, so that the dispatcher reports the error.
     """
     studies = active_studies(workspace)
-    return {name: progress for name, progress in studies.items() if not _is_foreign_study(workspace, name)}
+    return {name: progress for name, progress in studies.items() if not is_foreign_study(workspace, name)}
 
 
-def _is_foreign_study(workspace: Workspace, name: str) -> bool:
+def is_foreign_study(workspace: Workspace, name: str) -> bool:
     """Whether the study was started by another user or in another workspace. False if that cannot be read."""
     from rqa_console.jobs.submit.study_snapshot import StudySnapshot
 
@@ -56,6 +57,15 @@ def restart_queue(workspace: Workspace, active_runs: Iterable[RunFolder], warn: 
         if not has_dispatcher(workspace):
             return _start_dispatcher_if_needed(workspace, active_runs)
     return Stranded()
+
+
+def offer_api_key(workspace: Workspace, waiting_runs: Iterable[RunFolder]) -> None:
+    """Start a dispatcher with this process's API key, if that is what one of the runs waits for."""
+    with suppress(OSError, InputError):
+        for run in waiting_runs:
+            if run.record.launch_env.environment.get(KEY_ID) == key_id(workspace) and run.is_signed(workspace):
+                ensure_dispatcher(workspace, with_own_key=True)
+                return
 
 
 def _stop_hung_dispatcher(workspace: Workspace, warn: Callable[[str], None]) -> None:

@@ -46,6 +46,8 @@ class RunSize:
     is_small: bool = False
     cpu_share: Fraction = Fraction(1)
     """The share of the cores that the run's threads take, if it runs on the CPU."""
+    endpoint_host: str | None = None
+    """For a run that only waits for an endpoint's replies, and so takes no device."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class QueuedRun:
 
     id: int
     gpus: Sequence[Gpu] | Wait | Fail = ()
-    """The GPUs that the run's submitter could see, or why they are not known."""
+    """The GPUs that the run's submitter could see, or why they are not known, or why it cannot use its endpoint."""
     parents: Mapping[int | None, Status | None] = field(default_factory=dict)
     """The status of each run among its inputs, by id. A missing run has the status None."""
     in_study: bool = False
@@ -159,10 +161,14 @@ class _Devices:
         self._runs_starting: Counter[str | None] = Counter()
         # A device that a run waits for takes no later run, or a stream of small runs could keep a large one off it.
         self._awaited: set[str | None] = set()
+        self._busy_hosts: set[str] = set()
         for run in running:
             self.add(run)
 
     def add(self, run: Running) -> None:
+        if run.size.endpoint_host:
+            self._busy_hosts.add(run.size.endpoint_host)
+            return
         self._taken[run.gpu] += self._share(run.gpu, run.size)
         if run.is_starting:
             self._runs_starting[run.gpu] += 1
@@ -170,8 +176,13 @@ class _Devices:
     def choose(self, run: QueuedRun) -> Decision:
         """Start the run on the least busy GPU that has room for it, or on the CPU if it has no GPU to use."""
         policy = self._policy
-        if isinstance(run.gpus, Wait | Fail):  # The GPUs are still being listed, or could not be.
+        host = run.size.endpoint_host
+        if host in self._busy_hosts:  # Two runs could pay for the same request, and would share a rate limit.
+            return Wait(f"waiting for another run to finish with {host}")
+        if isinstance(run.gpus, Wait | Fail):  # The GPUs are still being listed, or could not be, or a key is lacking.
             return run.gpus
+        if host:
+            return Start(None)
         if not run.gpus or policy.use == ():  # `use = []` in rqa.toml turns the GPUs off.
             if self._has_room(None, run.size):
                 return Start(None)

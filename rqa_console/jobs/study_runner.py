@@ -10,9 +10,11 @@ from engine.errors import InputError
 from engine.events import ACTIVE
 from engine.files import delete_safely
 from engine.plugins import active_plugins
+from engine.prompting.api_key import KEY_VARIABLE
 from engine.run_files import WEIGHTS
 from engine.spec import plugins_of
 from rqa_console.jobs.launch import cancel_runs, ensure_dispatcher
+from rqa_console.jobs.restart import is_foreign_study
 from rqa_console.jobs.submit.backend_choice import choose_backend
 from rqa_console.jobs.submit.enqueue import enqueue_all, new_record, requeue
 from rqa_console.jobs.submit.study_checks import check_study
@@ -25,6 +27,7 @@ from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.studies.planning import STOPPED, Known, Plan
 from rqa_console.studies.stored_plan import StoredPlan, plan_path
 from rqa_console.studies.val_score import val_score
+from rqa_console.workspace.endpoints import describe_sending, endpoint_host
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import needed_runs
 from rqa_console.workspace.paths import Workspace
@@ -53,16 +56,19 @@ class StudyRunner:
         self._scan.refresh()
         return Plan(study, catalog, self._known_runs(study.name, abandoned), stored)
 
-    def start(self, study: Study, backend: str | None, on_task: Callable[[str], None]) -> list[int]:
+    def start(
+        self, study: Study, backend: str | None, on_task: Callable[[str], None], warn: Callable[[str], None]
+    ) -> list[int]:
         """Check the study, store a snapshot of its definition and inputs, and queue its first runs.
 
-        Returns the ids of the new and resumed runs.
+        `warn` is told beforehand of any data that goes to an endpoint. Returns the ids of the new and resumed runs.
         """
         workspace = self._workspace
         launch_env = current_environment(workspace, choose_backend(workspace, backend))
         catalog, problems = check_study(workspace, study, on_task)
         if problems:
             raise InputError(problems[0])
+        calls_endpoint = self._announce_endpoints(study, catalog, warn)
         overrides = to_jsonable_python(study.overrides)
         plugins = self._pin_plugins(study, catalog)
         snapshot = StudySnapshot(study.name, study.source, study.text, overrides, catalog, launch_env, plugins=plugins)
@@ -81,8 +87,26 @@ class StudyRunner:
                     resumed.append(run.id)
             queued = self.advance(study.name)
         if read_progress(workspace, study.name).active:
-            ensure_dispatcher(workspace)
+            ensure_dispatcher(workspace, with_own_key=calls_endpoint)
         return resumed + queued
+
+    def _announce_endpoints(self, study: Study, catalog: Catalog, warn: Callable[[str], None]) -> bool:
+        """Say which hosts the study sends data to, and return whether there are any.
+
+        rqa itself suggests running a study that came with a workspace. Its endpoints must then be typed by the user.
+        """
+        specs = [planned.spec for planned in Expansion(study, catalog).planned_runs if planned.spec.remote_host]
+        if not specs:
+            return False
+        if is_foreign_study(self._workspace, study.name) and "endpoint" not in study.overrides:
+            raise InputError(
+                f"The study {study.name} sends data and your {KEY_VARIABLE} to {specs[0].remote_host}, but rqa cannot "
+                "tell that you started it here.",
+                "If you trust that host, name it yourself with --set endpoint=URL, or rename the study's file.",
+            )
+        for sentence in describe_sending((vars(spec), catalog.workload(spec, "", [])) for spec in specs):
+            warn(sentence)
+        return True
 
     def advance(self, name: str) -> list[int]:
         """Queue an active study's ready runs and update its progress file. Returns the new runs' ids.
@@ -202,6 +226,8 @@ class StudyRunner:
         for parent_id in needed_runs(self._workspace, [run]):
             if parent_id not in runs or not runs[parent_id].has_weights:
                 return False
+        if endpoint_host(run.record.spec) and not run.is_signed(self._workspace):  # A new run replaces it.
+            return False
         spec = planned_run.spec
         return run.record.data == catalog.data_of(spec) and run.record.model == catalog.model_of(spec)
 

@@ -26,6 +26,7 @@ from rqa_console.jobs.notifications import start_sender, waiting_notifications
 from rqa_console.jobs.slurm.job_state import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
 from rqa_console.reports.resolved import describe_chosen_settings
 from rqa_console.workspace import journal
+from rqa_console.workspace.endpoints import require_own_endpoint
 from rqa_console.workspace.inputs import data_files_of, locate, needed_inputs
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.pinned_plugins import using_recorded_plugins
@@ -153,6 +154,8 @@ class Worker:
         data = data_files_of(self._workspace, record)
         if record.spec["recipe"] == "score":
             self._score_predictions(data)
+        elif record.spec["recipe"] == "prompt":
+            self._prompt_model(data)
         else:
             self._run_model(data)
 
@@ -168,6 +171,30 @@ class Worker:
         # The "system" answers each question by looking it up in the file.
         system, splits = load_system(spec, predictions_file, data, self._workspace.cache, self.monitor)
         score_system(system, splits, spec.language, self.monitor)
+
+    def _prompt_model(self, data: _DataFiles) -> None:
+        """Execute a `prompt` run, which needs torch only if its model is on this machine."""
+        from engine.spec import PromptSpec
+        from engine.systems.prompt_run import execute_prompt
+        from rqa_console.machine.torch_check import require_assigned_gpu
+
+        workspace = self._workspace
+        # The record may have been changed since the dispatcher checked its signature.
+        require_own_endpoint(workspace, self._run, self._run.record.spec)
+        require_assigned_gpu(os.environ.get("CUDA_VISIBLE_DEVICES"), in_slurm_job=bool(self._slurm_job))
+        sources_by_role = needed_inputs(workspace, self._run)
+        with using_recorded_plugins(workspace, sources_by_role.get(PLUGIN, ())):  # A probe may be a plug-in's.
+            spec = PromptSpec.model_validate(self._run.record.spec)
+            model_folder = None if spec.endpoint else locate(workspace, self._run.record.starts[0])
+            execute_prompt(
+                spec,
+                model_folder,
+                data,
+                cache=workspace.cache,
+                replies_folder=workspace.replies,
+                folder=self._run.path,
+                monitor=self.monitor,
+            )
 
     def _run_model(self, data: _DataFiles) -> None:
         """Execute a run that trains or evaluates a model: load torch, locate the run's inputs, and call the engine."""

@@ -92,6 +92,7 @@ class Lab:
 
     compare = comparing.compare
     compare_by_dataset = comparing.compare_by_dataset
+    cascade = comparing.cascade
     diff = comparing.diff
     why = comparing.explain_difference
     plan_seeds = seeding.plan_seeds

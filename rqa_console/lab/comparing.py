@@ -4,9 +4,10 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from engine.errors import InputError
 from engine.gc_pause import gc_paused
 from rqa_console.lab.plotting import method_colours
-from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, lineages_of, run_scores
+from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, flatten_refs, lineages_of, run_scores
 from rqa_console.lab.seeding import describe_seed_plan
 from rqa_console.workspace.answers import Answer, dict_with_unique_keys
 from rqa_console.workspace.run import Run
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from rqa_console.analysis.score_matrix import ScoreMatrix
     from rqa_console.lab import Lab
     from rqa_console.reports.scores.by_dataset import DatasetTable
+    from rqa_console.reports.scores.cascade import CascadeReport
     from rqa_console.reports.scores.comparison_tables import RunComparison
     from rqa_console.reports.scores.diff import Diff
 
@@ -110,6 +112,34 @@ def diff(lab: "Lab", first: RunRef, second: RunRef, *, split: str | None = None,
     pair = RunComparison(Comparison.of(ScoreMatrix(methods)), lineages)
     first_answers, second_answers = [_first_seed_answers(lab, row) for row in pair.comparison.rows]
     return Diff.of(pair, first_answers, second_answers)
+
+
+def cascade(
+    lab: "Lab",
+    small: RunRef | Sequence[RunRef],
+    large: RunRef | Sequence[RunRef],
+    *,
+    split: str | None = None,
+    decoder: str | None = None,
+) -> "CascadeReport":
+    """Find how many of its least confident questions `small` must pass on to `large`, to be as good as that.
+
+    Each is a run, or the seeds of one method. It uses their stored answers. The result has a `table()`, a `figure()`
+    and `as_dict()`.
+    """
+    from rqa_console.analysis.alignment import methods_of
+    from rqa_console.analysis.cascade import Cascade
+    from rqa_console.analysis.score_matrix import ScoreMatrix
+    from rqa_console.reports.scores.cascade import CascadeReport
+
+    lineages = lineages_of(lab)
+    small_runs, large_runs = (find_with_seeds(lab, flatten_refs([side]), lineages) for side in (small, large))
+    scores = run_scores(lab, [*small_runs, *large_runs], lineages, split, decoder)
+    methods = methods_of(scores[: len(small_runs)], group_seeds=True)
+    methods += methods_of(scores[len(small_runs) :], group_seeds=True)
+    if len(methods) != 2:
+        raise InputError("A cascade takes two models: the small one, and then the large one.")
+    return CascadeReport(Cascade.of(ScoreMatrix(methods)))
 
 
 def explain_difference(

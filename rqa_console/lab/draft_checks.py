@@ -15,6 +15,7 @@ from rqa_console.lab.drafts import BACKEND, FROM, NAME, Draft, Review
 from rqa_console.reports.render.text import rough_duration
 from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.workspace.ancestry import base_model_of
+from rqa_console.workspace.endpoints import describe_sending
 from rqa_console.workspace.forecast import Forecaster, TimeEstimate, total_seconds
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input, checked_name
@@ -84,6 +85,7 @@ def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolde
     # How many encoder passes each parent's model makes per token, which is more than 1 for an ensemble.
     parent_encoders = [parent.record.encoders for parent in parents]
     estimates = []
+    specs_and_workloads = []
     are_steps_exact = True
     for planned in planned_runs:
         model = _base_model_name(workspace, planned.spec, parents)
@@ -91,11 +93,12 @@ def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolde
         workload = checker.catalog.workload(planned.spec, model, parent_encoders)
         if not workload:
             return ""
+        specs_and_workloads.append((vars(planned.spec), workload))
         estimates.append(forecaster.estimate(workload, backend))
         # Steps count windows, and only a tokenizer can tell how many there are. A run that `max_steps` ends is exact.
         if workload.steps and workload.steps != getattr(planned.spec, "max_steps", None):
             are_steps_exact = False
-    return _describe_estimates(estimates, are_steps_exact)
+    return " ".join([*describe_sending(specs_and_workloads), _describe_estimates(estimates, are_steps_exact)])
 
 
 def _base_model_name(workspace: Workspace, spec: Spec, parents: Sequence[RunFolder]) -> str:

@@ -129,6 +129,8 @@ class Draft:
         preset = preset_values(spec_type, self.text("preset"))
         if name in SPLITS and name in dependent_defaults:
             return ", ".join(dependent_defaults[name])
+        if name in dependent_defaults:
+            return as_typed(dependent_defaults[name])
         if name in preset:
             return as_typed(preset[name])
         if name == "val":
@@ -160,8 +162,8 @@ class Draft:
     def applies(self, name: str) -> bool:
         """Whether the form's field `name` has an effect, given the recipe and what is typed in the other fields."""
         spec_type = spec_class(self.recipe)
-        # `FROM` names the parent runs, whose models a recipe that uses no model cannot start from.
-        if name in spec_type.unused_fields or (name == FROM and "model" in spec_type.unused_fields):
+        # `FROM` names the parent runs, whose weights only a recipe that has weights can start from.
+        if name in spec_type.unused_fields or (name == FROM and not spec_type.keeps_weights):
             return False
         if name not in spec_type.model_fields:
             return name in LAUNCH_FIELDS  # The parents, the name and the back end, which are not part of a spec.

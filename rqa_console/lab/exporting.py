@@ -14,6 +14,7 @@ from rqa_console.lab.models import finished_weights
 from rqa_console.lab.reading import RunRef
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.inputs import inference_settings_of
+from rqa_console.workspace.record import RECIPES_WITHOUT_WEIGHTS
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder, has_no_model
 
@@ -91,8 +92,8 @@ def _exported_settings(run: Run, fields: dict[str, Any]) -> tuple[dict[str, Any]
     from engine.spec import parse_spec
     from engine.systems.span_reader import checked_confidence
 
-    if run.recipe == "score":
-        raise has_no_model(run.id)
+    if run.recipe in RECIPES_WITHOUT_WEIGHTS:
+        raise has_no_model(run.id, run.recipe)
     spec_fields = dict(fields)
     confidence = {}
     if "min_confidence" in spec_fields:  # It is not a field of any spec, so it is checked on its own.

@@ -12,7 +12,7 @@ from pathlib import Path
 from engine.errors import InputError
 from engine.events import ACTIVE, Ended
 from engine.files import copy_folder, delete_safely, explaining_full_disk, flush_with_permissions, refuse_links
-from engine.run_files import CHECKPOINT, CHECKSUMS, EXPOSURE, WEIGHTS
+from engine.run_files import CHECKPOINT, CHECKSUMS, EXPOSURE, SHOTS, WEIGHTS
 from engine.spec import stored_spec
 from rqa_console.jobs.submit.enqueue import create_run_folders
 from rqa_console.machine.environment import current_environment
@@ -25,7 +25,7 @@ from rqa_console.workspace.record import RECORD, Input, Parent, RunRecord, check
 from rqa_console.workspace.run_folder import LOG, RunFolder, find_run
 
 # The journal must be last: see the loops over this.
-_COPIED_FILES = (CHECKSUMS, WEIGHTS, CHECKPOINT, EXPOSURE, LOG, JOURNAL)
+_COPIED_FILES = (CHECKSUMS, WEIGHTS, CHECKPOINT, EXPOSURE, SHOTS, LOG, JOURNAL)
 # A later import recognizes this event in a stored journal by its text.
 _IMPORTED_UNFINISHED = Ended("interrupted", "It had not finished when it was imported.")
 

@@ -8,18 +8,21 @@ from engine.checksums import verify
 from engine.errors import InputError
 from engine.events import OnProgress
 from engine.model.source import find_model, is_onnx
+from engine.prompting.api_key import KEY_VARIABLE
 from engine.run_files import WEIGHTS
 from rqa_console.datasets.in_memory import Data, as_data_paths
 from rqa_console.jobs.asking import AnswerClient
 from rqa_console.lab.reading import RunRef
-from rqa_console.workspace.inputs import inference_settings_of
+from rqa_console.workspace.endpoints import KEY_ID, key_id, require_own_endpoint
+from rqa_console.workspace.inputs import inference_settings_of, locate
+from rqa_console.workspace.record import RECIPES_WITHOUT_WEIGHTS
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder, has_no_model, weights_removed
 
 if TYPE_CHECKING:
     from engine.data.examples import Example
     from engine.model.logit_cache import LogitCache
-    from engine.systems.span_reader import Answerer
+    from engine.systems.answerer import BaseAnswerer
     from rqa_console.lab import Lab
 
 # A .jsonl file of predictions has each answer's runners-up too.
@@ -28,12 +31,13 @@ _CANDIDATES_IN_JSONL = 4
 
 def answerer(
     lab: "Lab", run: RunRef | None = None, *, model: str | Path | None = None, expert: str | None = None, **fields: Any
-) -> "Answerer":
+) -> "BaseAnswerer":
     """Load a model into this process. Returns an `Answerer`, whose `ask(question, text)` gives answers.
 
     Give either a finished `run`, or a `model` by its name on the Hub or its folder. If it is a set of experts (several
     models, of which one is picked for each data set), `expert` names the one that answers everything. `fields`, such as
-    `max_length` or `decoder`, are those of the recipe `eval` that affect answers, and default to the run's.
+    `max_length` or `decoder`, are those of the recipe `eval` that affect answers, and default to the run's. A run
+    of the recipe `prompt` answers with its prompt and shots, and takes no `fields`.
     """
     # Without the cache the model is loaded now, so that the answerer outlasts the run's files.
     return _open_answerer(lab, run, model, expert, fields, logit_cache=None)
@@ -46,7 +50,7 @@ def _open_answerer(
     expert: str | None,
     fields: Mapping[str, Any],
     logit_cache: "LogitCache | None",
-) -> "Answerer":
+) -> "BaseAnswerer":
     """Check the arguments of `answerer` or `predict`, and open the model that they name."""
     from engine.model.inference_config import READING_FIELDS, with_overrides
     from engine.systems.span_reader import Answerer
@@ -59,10 +63,46 @@ def _open_answerer(
     if run is None:
         return Answerer(_model_folder(str(model)), fields, lab.warn, expert, logit_cache)
     source = lab.run(run)
+    if source.recipe == "prompt":
+        if fields or expert:
+            raise InputError(f"{min(fields, default='expert')} has no effect on a generative model. Leave it out.")
+        return _prompted_system(lab, source)
     folder = finished_weights(source)
     # The inference settings that the run used, such as its window length and decoder.
     settings = inference_settings_of(RunFolder(source.id, source.folder))
     return Answerer(folder, with_overrides(settings, fields), lab.warn, expert, logit_cache)
+
+
+def _prompted_system(lab: "Lab", run: Run) -> "BaseAnswerer":
+    """The generative model of a finished `prompt` run, with that run's prompt and shots."""
+    from engine.spec import PromptSpec, parse_spec
+    from engine.systems.prompt_run import read_shots
+    from engine.systems.prompted import PromptedSystem, open_chat_model
+
+    folder = RunFolder(run.id, run.folder)
+    require_own_endpoint(lab.workspace, folder, run.spec)
+    if run.status != "done":
+        raise InputError(f"{run.title} has not finished: it is {run.status}.")
+    spec = parse_spec(run.spec | {"probe": None})
+    assert isinstance(spec, PromptSpec)
+    model_folder = None
+    if spec.endpoint:
+        _require_same_key(lab, folder)
+        lab.on_task(f"asking {spec.model} at {spec.remote_host}")
+    else:
+        model_folder = locate(lab.workspace, folder.record.starts[0])
+    model = open_chat_model(spec, model_folder, lab.warn, send_key=KEY_ID in folder.record.launch_env.environment)
+    return PromptedSystem(spec, model, read_shots(run.folder), lab.workspace.replies, lab.warn)
+
+
+def _require_same_key(lab: "Lab", run: RunFolder) -> None:
+    """Raise if the run used an API key, and this process has another or none. That may be a key for another host."""
+    runs_key_id = run.record.launch_env.environment.get(KEY_ID)
+    if runs_key_id and runs_key_id != key_id(lab.workspace):
+        raise InputError(
+            f"Run {run.id} was made with another {KEY_VARIABLE} than this shell has.",
+            f"Set that key, or repeat the run with this one, which sends nothing again: see `rqa show {run.id}`.",
+        )
 
 
 def _model_folder(model: str) -> Path:
@@ -142,8 +182,8 @@ def _check_ids_are_unique(examples: Sequence["Example"]) -> None:
 def finished_weights(run: Run) -> Path:
     """A run's model folder. Raises an InputError unless the run is done and the folder is whole and undamaged."""
     weights = run.folder / WEIGHTS
-    if run.recipe == "score":  # Such a run only scored a file of predictions.
-        raise has_no_model(run.id)
+    if run.recipe in RECIPES_WITHOUT_WEIGHTS:
+        raise has_no_model(run.id, run.recipe)
     if run.status != "done":
         message = f"{run.title} has not finished: it is {run.status}."
         if weights.is_dir():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, folders_of, lineages_of, run_scores
+from rqa_console.workspace.endpoints import require_own_endpoint
 from rqa_console.workspace.inputs import inference_settings_of
 from rqa_console.workspace.record import ModelOrigin
 from rqa_console.workspace.run import Run, group_name, model_labels
@@ -39,23 +40,26 @@ def probe(
     probe_names = list(dict.fromkeys([CLEAN, *requested]))
     runs = find_with_seeds(lab, refs, lineages_of(lab))
     # This raises for a run that cannot be probed, before anything is queued.
-    axes_by_run = {run.id: _eval_axes(run, fields) | {"probe": probe_names} for run in runs}
+    axes_by_run = {run.id: _eval_axes(lab, run, fields) | {"probe": probe_names} for run in runs}
+    prompted_ids = {run.id for run in runs if run.recipe == "prompt"}
 
     existing_evals = [run for run in lab.runs() if run.spec.get("probe")]
     # Finished evals go last, so that in `reusable` one overwrites a stopped eval with the same settings.
     existing_evals.sort(key=lambda run: run.status == "done")
     eval_ids = []
     for run_id, axes in axes_by_run.items():
+        # A generative model has no weights to start from, so its probes repeat its settings and have no parent.
+        recipe, parent_ids = ("prompt", []) if run_id in prompted_ids else ("eval", [run_id])
         # A fingerprint is a hash of a run's settings and inputs. Only this run's own evals are reused: those of an
         # identical run have the same fingerprints, but a table of them would bear that run's name.
         reusable = {
             existing.record.fingerprint: RunFolder(existing.id, existing.folder)
             for existing in existing_evals
-            if existing.parents == [run_id]
+            if existing.parents == parent_ids
         }
-        parents = folders_of(lab, [run_id])
+        parents = folders_of(lab, parent_ids)
         name = f"probe-{run_id}"
-        evals = submit_sweep(lab.workspace, "eval", axes, parents, name, backend, lab.on_task, lab.warn, reusable)
+        evals = submit_sweep(lab.workspace, recipe, axes, parents, name, backend, lab.on_task, lab.warn, reusable)
         eval_ids += [folder.id for folder in evals]
 
     stopped = [run for run in lab.find(eval_ids) if not run.active and run.status != "done"]
@@ -64,23 +68,29 @@ def probe(
     return lab.find(eval_ids)
 
 
-def _eval_axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
+def _eval_axes(lab: "Lab", run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The fields of an `eval` that answers and scores as the run did, with `fields` on top.
 
     That eval will be probed: scored on examples that are perturbed, such as with typos. Only its val data is scored.
     Each value is in a list of one, as a sweep takes it.
     """
-    from engine.spec import EvalSpec, stored_fields
+    from engine.spec import EvalSpec, PromptSpec, stored_fields
 
     stored = stored_fields(run.spec)
     if run.recipe == "score":
-        raise has_no_model(run.id)
+        raise has_no_model(run.id, run.recipe)
     if stored.get("probe"):
         raise InputError(f"{run.title} is a probe itself: it scores another run on perturbed data. Name that run.")
-    # The seed is not copied, since each run would then get other typos and distractors.
-    copied_fields = EvalSpec.model_fields.keys() - {"recipe", "model", "seed", "preset", "probe"}
-    # Add the settings that the run really used, such as its window length and decoder.
-    inherited = {name: stored[name] for name in copied_fields} | inference_settings_of(RunFolder(run.id, run.folder))
+    folder = RunFolder(run.id, run.folder)
+    if run.recipe == "prompt":
+        require_own_endpoint(lab.workspace, folder, run.spec)
+        inherited = {name: value for name, value in stored.items() if name not in ("recipe", "probe")}
+        inherited["model"] = run.model.pinned_name if run.model else None
+    else:
+        # The seed is not copied, since each run would then get other typos and distractors.
+        copied_fields = EvalSpec.model_fields.keys() - {"recipe", "model", "seed", "preset", "probe"}
+        # Add the settings that the run really used, such as its window length and decoder.
+        inherited = {name: stored[name] for name in copied_fields} | inference_settings_of(folder)
     if "val" in fields:  # The user's data is scored whole, with no hold-out or folds.
         inherited = {name: value for name, value in inherited.items() if name not in PARTITION_FIELDS}
         inherited |= {"test": (), "leave_out": None}
@@ -88,7 +98,7 @@ def _eval_axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
         inherited |= {"val": inherited["test"], "holdout": None, "folds": None}
     else:
         inherited |= {"val": inherited["val"] or inherited["test"], "test": ()}
-    spec = EvalSpec.model_validate(inherited)
+    spec = (PromptSpec if run.recipe == "prompt" else EvalSpec).model_validate(inherited)
     eval_fields = {name: value for name, value in inherited.items() if spec.uses(name)} | dict(fields)
     return {name: [value] for name, value in eval_fields.items()}
 
@@ -112,7 +122,7 @@ def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
         methods = [
             lineages.method_key(source) if isinstance(source, Run) else source for source in lineages.sources(run)
         ]
-        evals_by_model.setdefault((run.model, *methods), []).append(run)
+        evals_by_model.setdefault((run.model, _prompt_settings(run), *methods), []).append(run)
 
     labels_of_models = model_labels(evals)
     models = []
@@ -122,6 +132,15 @@ def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
     # The table shows this after saying that more seeds are needed for a verdict.
     seeds_hint = f"`rqa compare RUN --seeds {MIN_SEEDS}` trains them, and `rqa probe` then takes them all."
     return ProbeTable(models, seeds_hint)
+
+
+def _prompt_settings(run: Run) -> Hashable:
+    """What tells one prompted model from another, apart from its seed. It is empty for any other run."""
+    if run.recipe != "prompt":
+        return ()
+    spec = run.spec
+    names = ("model", "endpoint", "server_version", "prompt", "shots", "train", "max_reply_tokens", "precision")
+    return tuple(str(spec[name]) for name in names)
 
 
 def _read_probed_model(lab: "Lab", label: str, evals: Sequence[Run], lineages: "Lineages") -> "ProbedModel":
@@ -145,6 +164,11 @@ def _model_label(
 ) -> str:
     """The ids and the shared name of the runs whose models these evals scored, or else the model's name."""
     probed_ids = dict.fromkeys(parent for run in evals for parent in run.parents if parent in runs_by_id)
+    if evals[0].recipe == "prompt":
+        prompted = [run for run in runs_by_id.values() if run.recipe == "prompt" and not run.spec["probe"]]
+        wanted = {(_prompt_settings(run), run.spec["seed"]) for run in evals}
+        latest = {(_prompt_settings(run), run.spec["seed"]): run.id for run in prompted}
+        probed_ids = dict.fromkeys(run_id for key, run_id in latest.items() if key in wanted)
     if not probed_ids:
         model = evals[0].model
         return labels_of_models[model] if model else evals[0].name

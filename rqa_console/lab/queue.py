@@ -11,6 +11,7 @@ from rqa_console.jobs import launch, notifications, restart, tailing
 from rqa_console.lab.reading import RunRef, as_list, flatten_refs, folders_of
 from rqa_console.store import queries
 from rqa_console.workspace.damage import damaged_state
+from rqa_console.workspace.endpoints import endpoint_host, require_own_endpoint, waiting_for_key
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.forecast import Forecast
 from rqa_console.workspace.run import Run
@@ -234,10 +235,15 @@ def resume(lab: "Lab", *refs: RunRef, backend: str | None = None) -> list[Run]:
 
     runs = lab.find(refs)
     new_backend = choose_backend(lab.workspace, backend) if backend else None
+    folders = folders_of(lab, sorted(runs, key=lambda run: run.id))
+    for run in runs:  # First, so that a refusal resumes none of the runs.
+        if run.status != "done":
+            require_own_endpoint(lab.workspace, RunFolder(run.id, run.folder), run.spec)
     with lab.workspace.locked():
-        for folder in folders_of(lab, sorted(runs, key=lambda run: run.id)):
+        for folder in folders:
             requeue(lab.workspace, folder, new_backend)
-    launch.ensure_dispatcher(lab.workspace)  # The background process that starts queued runs.
+    # The dispatcher is the background process that starts queued runs.
+    launch.ensure_dispatcher(lab.workspace, with_own_key=any(endpoint_host(run.spec) for run in runs))
     return lab.find(runs)
 
 
@@ -252,6 +258,9 @@ def restart_queue(lab: "Lab") -> restart.Stranded:
     for problem in damaged_state(lab.workspace):
         lab.index.warn_once(problem)
     stranded = restart.restart_queue(lab.workspace, active_folders, lab.warn)
+    keyless_rows = [row for row in rows if row["activity"] == waiting_for_key(row["id"])]
+    keyless_runs = [RunFolder(row["id"], lab.workspace.runs / row["folder"]) for row in keyless_rows]
+    restart.offer_api_key(lab.workspace, keyless_runs)
 
     commands = []
     if stranded.runs:

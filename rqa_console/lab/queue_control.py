@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from engine.errors import InputError
 from engine.events import ACTIVE
 from rqa_console.lab.reading import RunRef
+from rqa_console.workspace.endpoints import endpoint_host
 from rqa_console.workspace.queue_settings import QueueSettings, read_queue_settings, write_queue_settings
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder
@@ -161,7 +162,7 @@ def _device_of(run: Run) -> str:
     if worker is None:
         return ""
     if not worker.gpu:
-        return "CPU"
+        return endpoint_host(run.spec) or "CPU"
     uuid = str(worker.gpu)
     return _gpu_labels().get(uuid, uuid)  # The GPU may be another host's.
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rqa_console.analysis.lineage import Lineages
     from rqa_console.analysis.run_scores import RunScores
     from rqa_console.lab import Lab
+    from rqa_console.workspace.config import Prices
 
 RunRef = Run | int | str
 """A run, its id, or a name, which means the latest run of that name."""
@@ -33,7 +34,7 @@ def as_list(values: Sequence[T]) -> Sequence[T]:
     return values
 
 
-def flatten_refs(refs: Sequence[RunRef]) -> list[RunRef]:
+def flatten_refs(refs: Sequence[Any]) -> list[RunRef]:
     """Flatten lists among the runs, so that a method that takes `*refs` also accepts a list of runs."""
     flat: list[RunRef] = []
     for ref in refs:
@@ -209,4 +210,20 @@ def run_scores(
     from engine.evaluation.metric_registry import F1
     from rqa_console.store.grading import read_run_scores
 
-    return lab.index.read(lambda store: read_run_scores(store, runs, lineages, split, decoder, metric or F1, winners))
+    prices = _read_prices(lab)
+    return lab.index.read(
+        lambda store: read_run_scores(store, runs, lineages, split, decoder, metric or F1, winners, prices)
+    )
+
+
+def _read_prices(lab: "Lab") -> "Prices | None":
+    """The prices in rqa.toml. A mistake in that file is no reason to withhold a comparison."""
+    if not lab.workspace.config.exists():
+        return None
+    from rqa_console.workspace.config import read_config
+
+    try:
+        return read_config(lab.workspace.config).prices
+    except InputError as error:
+        lab.index.warn_once(f"No prices are shown. {error}")
+        return None

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 from engine.display import format_count
 from rqa_console.lab.reading import RunRef, find_with_seeds, folders_of, lineages_of, run_scores
 from rqa_console.reports.render.text import rough_duration
+from rqa_console.workspace.endpoints import require_own_endpoint
 from rqa_console.workspace.run import Run, strip_seed_and_fold
+from rqa_console.workspace.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from rqa_console.analysis.missing_seeds import Repeat, SeedPlan
@@ -48,7 +50,9 @@ def add_seeds(lab: "Lab", plan: "SeedPlan", backend: str | None = None) -> list[
     # Each of `repeats` is a planned copy of a run, its `template`, with another seed. This raises if the template's
     # data has changed, since the copy would then differ in more than its seed.
     for repeat in plan.repeats:
-        data_files_of(lab.workspace, repeat.template.record)
+        template = repeat.template
+        require_own_endpoint(lab.workspace, RunFolder(template.id, template.folder), template.spec)
+        data_files_of(lab.workspace, template.record)
     stopped = [run for run in plan.unfinished if not run.active]
     if stopped:
         lab.resume(*stopped, backend=backend)
@@ -92,22 +96,21 @@ def _repeat_fields(repeat: "Repeat", new_ids: dict[int, int]) -> dict[str, Any]:
     Every field that has an effect is given, and the model's commit on the Hub too, so that nothing is chosen anew.
     """
     from engine.spec import stored_spec
-    from rqa_console.analysis.lineage import takes_training_steps
+    from rqa_console.analysis.lineage import depends_on_seed
     from rqa_console.workspace.inputs import inference_settings_of
-    from rqa_console.workspace.run_folder import RunFolder
 
     template = repeat.template
     record = template.record
     spec = stored_spec(template.spec)
     fields = {name: value for name, value in vars(spec).items() if spec.uses(name) and name != "recipe"}
-    # An old record may hold `auto` here, so take the value that the run really used.
-    fields["no_answer"] = inference_settings_of(RunFolder(template.id, template.folder))["no_answer"]
-    if fields["no_answer"] == "off":
+    if "no_answer" in fields:  # An old record may hold `auto` here, so take the value that the run really used.
+        fields["no_answer"] = inference_settings_of(RunFolder(template.id, template.folder))["no_answer"]
+    if fields.get("no_answer") == "off":
         fields.pop("no_answer_threshold", None)
-    if takes_training_steps(template):
+    if depends_on_seed(template):
         fields["seed"] = repeat.seed
     if record.model and not record.model.is_folder:
-        fields["model"] = f"{record.model.name}@{record.model.revision}"
+        fields["model"] = record.model.pinned_name
     # A field such as `teacher` may name a run. The record lists such inputs by their role, which is what they are used
     # for, and which the recipe declares for each field. An input's `run` is the id of the run.
     inputs_by_role = record.inputs or {}

@@ -224,7 +224,7 @@ def run_study(
     parsed = _read_study(lab, study, overrides)
     if _is_demo(parsed):
         write_demo_data(lab.workspace.bundled_data)
-    queued_ids = StudyRunner(lab.workspace).start(parsed, backend, lab.on_task)
+    queued_ids = StudyRunner(lab.workspace).start(parsed, backend, lab.on_task, lab.warn)
     _warn_of_previous_defaults(lab, parsed)
     if notify:
         # `ask` stores the command for the dispatcher, which is the queue's background process, to run. That process

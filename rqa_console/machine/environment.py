@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from rqa_console.workspace.endpoints import KEY_ID, key_id
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import BackendName, LaunchEnvironment
 
@@ -34,10 +35,14 @@ _RECORDED_VARIABLES = (
 
 def current_environment(workspace: Workspace, backend: BackendName = "local") -> LaunchEnvironment:
     """This process's interpreter, folder and variables, to be stored with a run that it submits."""
+    variables = {name: os.environ[name] for name in _RECORDED_VARIABLES if name in os.environ}
+    api_key_id = key_id(workspace)
+    if api_key_id:
+        variables[KEY_ID] = api_key_id
     return LaunchEnvironment(
         interpreter=workspace.portable(sys.executable),
         working_folder=workspace.portable(Path.cwd()),
-        environment={name: os.environ[name] for name in _RECORDED_VARIABLES if name in os.environ},
+        environment=variables,
         visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
         backend=backend,
     )

@@ -10,6 +10,7 @@ from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.text import local_time
 from rqa_console.reports.resolved import describe_chosen_settings
 from rqa_console.reports.runs import format_run_time, format_slurm_job, format_steps
+from rqa_console.workspace.costs import cost_of, describe_cost
 from rqa_console.workspace.field_parsing import run_command, typed_fields
 from rqa_console.workspace.record import PLUGIN, RunRecord
 from rqa_console.workspace.run import Attempt, History, Run
@@ -53,6 +54,7 @@ def _state_rows(run: Run) -> list[tuple[str, str]]:
         ("Status", status),
         ("Step", format_steps(run)),
         ("Time", ", ".join(filter(None, times))),
+        ("A question", "\n".join(f"{describe_cost(cost_of(run, split))} ({split})" for split in run.cost)),
         ("Slurm job", format_slurm_job(run)),
         ("Tags", ", ".join(run.record.tags)),
         ("Note", run.record.note),
@@ -67,7 +69,10 @@ def _origin_rows(run: Run) -> list[tuple[str, str]]:
         rows.append(("Study", f"{record.study.study}, stage {record.study.stage}"))
     rows.append(("Parents", ", ".join(f"run {parent.id or parent.uuid}" for parent in record.parents)))
     if record.model:
-        rows.append(("Model", f"{record.model.name} (revision {record.model.revision[:SHORT_HASH_LENGTH]})"))
+        version = f"revision {record.model.revision[:SHORT_HASH_LENGTH]}"
+        if not record.model.has_revision:
+            version = f"at {run.spec.get('endpoint')}"
+        rows.append(("Model", f"{record.model.name} ({version})"))
     if record.starts:  # It starts from a model or a parent, and does not just score a file of predictions.
         rows.append(("Seed", str(run.spec["seed"])))
     rows.append(("Settings", "\n".join(describe_chosen_settings(run.spec, run.resolved))))
@@ -100,7 +105,7 @@ def _machine_rows(history: History) -> list[tuple[str, str]]:
     devices = []
     for attempt in attempts:
         threads = format_count(attempt.threads or 0, "thread")
-        line = f"{attempt.device}, {attempt.precision}, {threads}, on {attempt.host}"
+        line = ", ".join(filter(None, [attempt.device, attempt.precision, threads, f"on {attempt.host}"]))
         if len(attempts) > 1:
             line += f", from step {attempt.first_step:,}"
         devices.append(line)

@@ -291,7 +291,7 @@ def _extra_metric_columns(run: Run, scores: Sequence[Score]) -> list[Column]:
 
     columns = []
     best_by = run.spec.get("best_by")  # The metric by which the run selects its best weights.
-    if scores and best_by in scores[0].get("metrics", {}):
+    if scores and isinstance(best_by, str) and best_by in scores[0].get("metrics", {}):
         columns.append(Column(best_by, SCORE, key=best_by).of(other_metrics))
     if any(map(_has_unanswerable, scores)):
         columns += answerability_columns()

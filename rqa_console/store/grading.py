@@ -1,7 +1,7 @@
 """Reading runs' scores on each question from the database, for a comparison."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,11 @@ from rqa_console.analysis.run_scores import RunScores, SplitScores
 from rqa_console.store import queries
 from rqa_console.store.database import Store
 from rqa_console.workspace.answers import Answer, ScoredQuestion
+from rqa_console.workspace.costs import cost_of
 from rqa_console.workspace.run import Run
+
+if TYPE_CHECKING:
+    from rqa_console.workspace.config import Prices
 
 _MISTAKE_INDEX = {None: -1} | {kind: index for index, kind in enumerate(KINDS)}
 
@@ -33,6 +37,7 @@ def read_run_scores(
     decoder: str | None = None,
     metric: Metric = F1,
     winners: Mapping[int, Sequence[int]] | None = None,
+    prices: "Prices | None" = None,
 ) -> list[RunScores]:
     """Each run's per-question scores on `split`, or on all its splits, by `decoder` or else by its own decoder.
 
@@ -40,7 +45,7 @@ def read_run_scores(
     `winners` maps a run's id to the ids of those earlier runs. The run's record may name more of them.
     """
     _check_same_scoring_rule(runs)
-    reader = _SplitScoresReader(store, lineages, _metrics_to_compute(runs, metric), winners or {})
+    reader = _SplitScoresReader(store, lineages, _metrics_to_compute(runs, metric), winners or {}, prices)
     run_scores = []
     for run in runs:
         run_decoder = run.decoder_for(decoder)
@@ -59,9 +64,15 @@ class _SplitScoresReader:
     """Reads one split of one run at a time, and caches what the runs of a comparison have in common."""
 
     def __init__(
-        self, store: Store, lineages: Lineages, extra_metrics: Sequence[Metric], winners: Mapping[int, Sequence[int]]
+        self,
+        store: Store,
+        lineages: Lineages,
+        extra_metrics: Sequence[Metric],
+        winners: Mapping[int, Sequence[int]],
+        prices: "Prices | None",
     ) -> None:
         self._store = store
+        self._prices = prices
         self._lineages = lineages  # Each run's ancestors.
         self._extra_metrics = extra_metrics  # Those to compute besides F1 and EM, which are stored.
         self._winners = winners  # By run id, the earlier runs that a study took its settings or weights from.
@@ -100,6 +111,8 @@ class _SplitScoresReader:
             abstained=np.array(columns["abstained"], dtype=bool),
             trained_on=np.array(columns["trained_on"], dtype=bool),
             chosen_on=used_for_selection,
+            confidence=np.array(columns["confidence"], dtype=float),  # None becomes NaN.
+            cost=cost_of(run, split, self._prices),
         )
 
     def _questions(self, run: Run, split: str, decoder: str, columns: Mapping[str, list[Any]]) -> list[ScoredQuestion]:

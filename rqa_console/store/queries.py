@@ -28,6 +28,7 @@ _RUN_EXPRESSIONS = {
     "spec_json": "spec",
     "data_json": "json_extract(record, '$.data')",
     "record_json": "record",
+    "costs_json": "costs",
 }
 """The SQL for those fields of `Run` that are not simply the column of the same name."""
 _RUN_FIELDS = [field.name for field in fields(Run) if field.name not in ("results", "runs_folder")]
@@ -51,8 +52,8 @@ def ingest_states(store: Store, with_done: bool = True) -> dict[int, Any]:
 
 
 def active_runs(store: Store) -> list[Any]:
-    """The `id`, `status` and `folder` of each queued or running run, oldest first."""
-    return store.rows("SELECT id, status, folder FROM runs WHERE status IN ('queued', 'running') ORDER BY id")
+    """The `id`, `status`, `activity` and `folder` of each queued or running run, oldest first."""
+    return store.rows("SELECT id, status, activity, folder FROM runs WHERE status IN ('queued', 'running') ORDER BY id")
 
 
 def count_runs(store: Store) -> int:
@@ -176,7 +177,8 @@ def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]
     """A run's answers on one split by one decoder, in the order of the questions."""
     query = (
         f"SELECT {_QUESTION_KEY} AS key, question_id, dataset, q.text AS question, q.passage AS passage_hash, answers, "
-        "spans, p.text AS prediction, start, f1, em, columns, confidence, margin, span_f1, gold_tokens, mistake "
+        "spans, p.text AS prediction, start, f1, em, columns, confidence, margin, span_f1, gold_tokens, mistake, "
+        "reply "
         f"{_FROM_PREDICTIONS_AND_QUESTIONS} {_WHERE_RUN_SPLIT_DECODER}"
     )
 
@@ -205,6 +207,7 @@ def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]
             span_f1=row["span_f1"],
             gold_tokens=row["gold_tokens"],
             mistake=row["mistake"],
+            reply=row["reply"],
         )
         run_answers.append(answer)
     return run_answers
@@ -223,6 +226,7 @@ def prediction_columns(store: Store, run_id: int, split: str, decoder: str) -> d
         "em": "em",
         "mistake": "mistake",
         "abstained": "text = '' AND mistake IS NOT 'missing'",  # An empty answer, as opposed to none at all.
+        "confidence": "confidence",
         "trained_on": "coalesce(trained_on, 0)",
         "chosen_on": "coalesce(chosen_on, 0)",
     }

@@ -218,6 +218,12 @@ def _add_window_counts(db: "Database") -> None:
     _add_columns(db, "runs", windows_computed=int, windows_cached=int)
 
 
+def _add_costs_and_replies(db: "Database") -> None:
+    """Version 12: what a question costs a run, as JSON by split, and a generative model's whole reply."""
+    _add_columns(db, "runs", costs=str)
+    _add_columns(db, "predictions", reply=str)
+
+
 def _add_columns(db: "Database", table: str, /, **types_by_name: Any) -> None:
     for name, column_type in types_by_name.items():
         db.table(table).add_column(name, column_type)
@@ -235,6 +241,7 @@ MIGRATIONS: list[Callable[["Database"], None]] = [
     _add_scores_by_metric,
     _make_steps_a_view,
     _add_window_counts,
+    _add_costs_and_replies,
 ]
 PER_RUN_TABLES = ("attempts", "notices", "step_times", "metrics", "evaluations", "results", "predictions")
 """The tables whose rows come from a run's journal, and are deleted with the run."""

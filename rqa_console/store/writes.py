@@ -53,7 +53,7 @@ def forget_events(store: Store, run_id: int) -> None:
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
     no_time_worked = dict.fromkeys([*_DURATION_COLUMNS, "last_seen"])
     just_queued: _RunChanges = {"status": "queued", "step": 0, "journal_offset": 0}
-    just_queued |= dict.fromkeys(["windows_computed", "windows_cached"])
+    just_queued |= dict.fromkeys(["windows_computed", "windows_cached", "costs"])
     _update_run(store, run_id, _CLEARED_PROGRESS_COLUMNS | no_time_worked | just_queued)
 
 
@@ -170,6 +170,8 @@ def _store_event(store: Store, run_id: int, event: events.Event) -> _RunChanges:
                 "windows_cached = coalesce(windows_cached, 0) + ? WHERE id = ?",
                 [computed, cached, run_id],
             )
+        case events.CostMeasured() if event.questions > 0:
+            _store_cost(store, run_id, event)
         case events.Answered():
             _store_answers(store, run_id, event)
         case events.Scored(step, scores):
@@ -208,6 +210,14 @@ def _store_evaluation(store: Store, run_id: int, event: events.Evaluated) -> _Ru
     if event.kept:  # These weights are the best so far.
         changes["kept_step"] = event.step
     return changes
+
+
+def _store_cost(store: Store, run_id: int, event: events.CostMeasured) -> None:
+    """Set a split's cost for each question, in place of that from any earlier evaluation."""
+    totals = {"seconds": event.seconds, "input_tokens": event.input_tokens, "output_tokens": event.output_tokens}
+    costs = json.loads(store.value("SELECT coalesce(costs, '{}') FROM runs WHERE id = ?", run_id))
+    costs[event.split] = {name: total and total / event.questions for name, total in totals.items()}
+    _update_run(store, run_id, {"costs": json.dumps(costs)})
 
 
 def _pooled_f1_and_em(scores: list[events.Score]) -> _RunChanges:

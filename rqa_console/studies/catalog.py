@@ -15,7 +15,7 @@ from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 
 # These fields are left out of a fingerprint's `fields`. They say where things are, how often to save, or where other
 # fields got their values. The recipe, the model and the data enter the fingerprint separately, by content.
-_NOT_FINGERPRINTED = ("recipe", "model", "preset", "checkpoint_seconds", *SPLITS)
+_NOT_FINGERPRINTED = ("recipe", "model", "preset", *SPLITS)
 _FINGERPRINT_LENGTH = 32
 
 
@@ -77,7 +77,8 @@ class Catalog:
             source = self.input_named(mark, getattr(spec, name))
             if source.kind != "hub":  # A run is stored as its id, and a file or folder as its path.
                 stored[name] = str(source.run or source.name)
-        stored["model"] = self.stored_models.get(spec.model or "", spec.model)
+        if not spec.remote_host:
+            stored["model"] = self.stored_models.get(spec.model or "", spec.model)
         return spec.model_copy(update=stored)
 
     # Models and runs
@@ -98,7 +99,8 @@ class Catalog:
         """The name and revision of the spec's model, or None if the spec names no model."""
         if not spec.model:
             return None
-        return self.models.get(spec.model, ModelOrigin(spec.model, spec.model, False))
+        only_the_name = ModelOrigin(spec.model, spec.model, is_folder=False)
+        return only_the_name if spec.remote_host else self.models.get(spec.model, only_the_name)
 
     def parent_settings(self, name: str) -> ParentSettings:
         """The settings that a child can inherit from the run with this UUID, or from the model with this name."""
@@ -191,7 +193,8 @@ class Catalog:
     def fingerprint(self, spec: Spec, parent_fingerprints: Sequence[str]) -> str:
         """A hash of everything that decides a run's result, so that an equal run that exists can be reused."""
         # Fields at their neutral value are left out, so that adding a field to rqa changes no older run's fingerprint.
-        fields = {name: value for name, value in spec.non_neutral_fields().items() if name not in _NOT_FINGERPRINTED}
+        left_out = (*_NOT_FINGERPRINTED, *spec.operational_fields)
+        fields = {name: value for name, value in spec.non_neutral_fields().items() if name not in left_out}
         # A field such as `teacher` counts by the content that it names: a Hub commit, a file's hash or a fingerprint.
         for name, mark in spec.named_inputs.items():
             fields[name] = self.input_named(mark, getattr(spec, name)).revision

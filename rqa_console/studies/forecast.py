@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from engine.spec import ReaderSpec
+from engine.spec import ReaderSpec, ScoreSpec
 from engine.workload import Workload
 from rqa_console.reports.render.text import rough_duration
 from rqa_console.studies.planned_runs import PlannedRun
@@ -53,7 +53,7 @@ class StudyForecast:
             planned = status.planned_run
             workload = planned_workload(plan, planned)
             estimate = forecaster.estimate(workload, backend) if workload else None
-            if not isinstance(planned.spec, ReaderSpec):  # Scoring a file of predictions takes almost no time.
+            if isinstance(planned.spec, ScoreSpec):  # Scoring a file of predictions takes almost no time.
                 estimate = TimeEstimate(0, 0.0)
             left[planned] = remaining_by_run_id.get(status.run or 0) or estimate
             # Every run evaluates at its start and its end, so only a run that does so more often could save time there.
@@ -101,7 +101,7 @@ def planned_workload(plan: Plan, planned: PlannedRun) -> Workload | None:
     """The steps and tokens that a planned run will take. None if it uses no model, or if its data is missing."""
     catalog = plan.catalog
     root = planned.root  # Its earliest ancestor in the study, which starts from a model or from an existing run.
-    if not isinstance(root.spec, ReaderSpec):  # Only a `ReaderSpec` has a model.
+    if isinstance(root.spec, ScoreSpec):
         return None
     model = catalog.model_of(root.spec)
     if model:
@@ -135,7 +135,7 @@ def timing_runs(plan: Plan) -> list[tuple[str, list[int], dict[str, Any]]]:
             continue
         planned = status.planned_run
         workload = planned_workload(plan, planned)
-        if not workload:
+        if not workload or not isinstance(planned.spec, ReaderSpec):  # Timing an endpoint would send it data.
             continue
         # The run's parents may not exist yet, so the short run starts where its earliest ancestor in the study does.
         root = planned.root

@@ -90,6 +90,8 @@ def _in_form_order(names: list[str], group: str) -> list[str]:
 
 def _place_field(spec_type: type[Spec], name: str) -> tuple[str, bool]:
     """The heading that a field goes under in the form, and whether it shows without unfolding that heading."""
+    if name in spec_type.main_fields:
+        return "Method", True
     for group, fields in _GROUPS.items():
         if name in fields.common:
             return group, True

@@ -42,6 +42,7 @@ KEYS = {
     "Reference": "R",
     "Sort": "s",
     "Search": "S",
+    "Cascade": "t",
     "First": "T",
     "Decoder": "u",
     "Augment": "U",

@@ -35,6 +35,8 @@ class Answer(NamedTuple):
 
     mistake: str | None = None
     """The kind of mistake, one of `engine.evaluation.mistakes.KINDS`. None for a right answer."""
+    reply: str | None = None
+    """All that a generative model wrote, from which `text` was parsed."""
 
     @property
     def span(self) -> tuple[int, int] | None:

@@ -121,6 +121,22 @@ class CachePolicy(_ConfigSection):
     """The size limit of the logit cache. With 0, nothing is cached."""
 
 
+class TokenPrice(_ConfigSection):
+    """What an endpoint charges for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
+class Prices(_ConfigSection):
+    """The table [prices], in any one currency."""
+
+    hour: float | None = Field(default=None, ge=0)
+    """What an hour of this machine costs."""
+    tokens: dict[str, TokenPrice] = {}
+    """By the model's name at its endpoint."""
+
+
 class Config(_ConfigSection):
     """The content of `rqa.toml`."""
 
@@ -128,6 +144,7 @@ class Config(_ConfigSection):
     gpus: GpuPolicy = GpuPolicy()
     slurm: SlurmPolicy = SlurmPolicy()
     cache: CachePolicy = CachePolicy()
+    prices: Prices = Prices()
 
 
 def parse_toml(text: str, source: object) -> dict[str, Any]:
@@ -171,7 +188,7 @@ def _unknown_key_error(path: Path, keys: Sequence[str]) -> InputError:
     """An error that lists the valid keys. `keys` is the unknown key's path, such as ("slurm", "queue")."""
     table = ".".join(keys[:-1])
     defaults = Config()
-    section = getattr(defaults, table, defaults)
-    valid_keys = ", ".join(type(section).model_fields)
+    section = TokenPrice if table.startswith("prices.") else type(getattr(defaults, table, defaults))
+    valid_keys = ", ".join(section.model_fields)
     place = f"Under [{table}]" if table else "At the top"
     return InputError(f"{path} has an unknown key {'.'.join(keys)}.", f"{place} it takes: {valid_keys}.")

@@ -124,7 +124,7 @@ def typed_fields(run: Run) -> dict[str, str | Sequence[str]]:
     typed: dict[str, str | Sequence[str]] = {}
     model = run.record.model
     if model:
-        typed["model"] = model.name if model.is_folder else f"{model.name}@{model.revision}"
+        typed["model"] = model.pinned_name
     for name, value in fields_to_repeat(run).items():
         typed[name] = value if name in SPLITS else as_typed(value)
     return typed

@@ -72,6 +72,11 @@ class Workspace:
         return self.internal / "cache"
 
     @property
+    def replies(self) -> Path:
+        """Holds generative models' replies. They may have been paid for, so `rqa gc` leaves them alone."""
+        return self.internal / "replies"
+
+    @property
     def studies(self) -> Path:
         return self.internal / "studies"
 

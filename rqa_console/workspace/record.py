@@ -41,6 +41,8 @@ def stored_fields(instance: object) -> dict[str, Any]:
 
 READ_STORED_KEYS = {"alias_generator": stored_key}
 """The pydantic configuration for reading what `stored_fields` wrote."""
+RECIPES_WITHOUT_WEIGHTS = ("score", "prompt")
+"""The recipes whose system is not a span reader: a file of predictions, and a generative model."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,16 @@ class ModelOrigin:
     name: str
     revision: str
     is_folder: bool
+
+    @property
+    def has_revision(self) -> bool:
+        """Whether the exact version is known. A model behind an endpoint has only its name, as its revision too."""
+        return self.revision != self.name
+
+    @property
+    def pinned_name(self) -> str:
+        """What to give as `model` to get this very version."""
+        return f"{self.name}@{self.revision}" if self.has_revision and not self.is_folder else self.name
 
 
 @dataclass(frozen=True)
@@ -197,8 +209,8 @@ def _check_spec(spec: dict[str, Any]) -> None:
             raise ValueError(f"the run's setting {split} is not a list of data sets")
     if not isinstance(spec.get("language"), str | None) or not isinstance(spec.get("folds"), int | None):
         raise ValueError("the run's setting language or folds has the wrong type")
-    uses_model = spec["recipe"] != "score"  # That recipe only grades a file of predictions.
-    if uses_model and not isinstance(spec.get("decoder"), str):
+    is_span_reader = spec["recipe"] not in RECIPES_WITHOUT_WEIGHTS
+    if is_span_reader and not isinstance(spec.get("decoder"), str):
         raise ValueError("the run's setting decoder is missing or has the wrong type")
 
 

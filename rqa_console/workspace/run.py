@@ -89,6 +89,7 @@ class Run(Shown):
     spec_json: str
     data_json: str
     record_json: str
+    costs_json: str | None
 
     @property
     def title(self) -> str:
@@ -151,6 +152,11 @@ class Run(Shown):
     def resolved(self) -> dict[str, str]:
         """The fields that rqa chose, each with its reason. The reason is empty where the value is the default."""
         return dict(self._parsed_record.get("resolved", {}))
+
+    @property
+    def cost(self) -> dict[str, dict[str, float | None]]:
+        """By split, the mean `seconds`, `input_tokens` and `output_tokens` of a question, where they were measured."""
+        return dict(json.loads(self.costs_json or "{}"))
 
     @cached_property
     def scored_on(self) -> ScoredOn | None:
@@ -221,6 +227,7 @@ class Run(Shown):
         for name in ("uuid", "note", "fingerprint", "study", "model", "data", "spec"):
             content[name] = record[name]
         return content | {
+            "cost": self.cost,
             "folder": str(self.folder),
             "backend": record["setting"].get("backend", "local"),
             "inputs": record.get("inputs"),

@@ -264,7 +264,10 @@ def weights_removed(run_id: int | str) -> InputError:
     return InputError(f"The weights of run {run_id} have been removed. `rqa show {run_id}` says how to repeat it.")
 
 
-def has_no_model(run_id: int) -> InputError:
+def has_no_model(run_id: int, recipe: str) -> InputError:
+    """The error for using the weights of a run whose recipe is one of `RECIPES_WITHOUT_WEIGHTS`."""
+    if recipe == "prompt":
+        return InputError(f"Run {run_id} prompted a generative model, and has no weights of its own.")
     return InputError(f"Run {run_id} holds predictions that were made outside rqa, and has no model.")
 
 

@@ -11,6 +11,7 @@ from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.run_scores import RunScores, SplitScores
 from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.workspace.answers import Answer, ScoredQuestion
+from rqa_console.workspace.costs import Cost
 
 QUESTIONS = 1000
 # An answer is right if a normal variable is positive. These are the variances of its parts, and add up to 1.
@@ -53,7 +54,9 @@ class Experiment:
         record = SimpleNamespace(fingerprint=str(run_id))
         run = SimpleNamespace(id=run_id, name="run", spec={"seed": seed}, warnings=[], record=record)
         never = np.zeros(len(f1), dtype=bool)
-        split = SplitScores(self.questions, {"f1": (f1, np.ones(len(f1)))}, np.full(len(f1), -1), never, never, never)
+        split = SplitScores(
+            self.questions, {"f1": (f1, np.ones(len(f1)))}, np.full(len(f1), -1), never, never, never, f1, Cost()
+        )
         return RunScores(run, "exact", {"val": split}, method, frozenset([record.fingerprint]))
 
 

@@ -27,6 +27,7 @@ from rqa_console.lab.seeding import describe_seed_plan, unfinished_with_ancestor
 from rqa_console.reports.render.table import Table
 
 if TYPE_CHECKING:
+    from rqa_console.reports.scores.cascade import CascadeReport
     from rqa_console.reports.scores.comparison_tables import RunComparison
 
 _MAX_ROWS_EXPLAINED = 3
@@ -84,6 +85,14 @@ def compare(
             "--by-dataset", help="Show a row for each method and a column for each data set.", rich_help_panel=_LAYOUT
         ),
     ] = False,
+    cascade: Annotated[
+        bool,
+        typer.Option(
+            "--cascade",
+            help="Plot F1 as the first run passes its least confident questions on to the second.",
+            rich_help_panel=_LAYOUT,
+        ),
+    ] = False,
     pivot: Annotated[
         list[str] | None,
         typer.Option(
@@ -107,6 +116,15 @@ def compare(
 
     Each difference comes with a 95% confidence interval and a verdict.
     """
+    if cascade:
+        other_flags = [seeds, slices, figure, by_dataset, pivot, metric.lower() != "f1", group_seeds is not None]
+        if len(runs) != 2 or any(other_flags):
+            raise InputError("--cascade takes two runs, the small model first, and no other layout, metric or --seeds.")
+        image_path = as_image_path(file)
+        table_output = TableOutput.from_flags(as_json, table_format, None if image_path else file)
+        _send_cascade(open_lab(context).cascade(*runs, split=split, decoder=decoder), table_output, image_path)
+        return
+
     # Check every flag before any seed is trained.
     page_path = as_page_path(file, table_format, as_json)
     # There are three kinds of output: an HTML page, a grid of methods by data sets, and plain tables.
@@ -146,6 +164,16 @@ def compare(
         with gc_paused():
             comparison = lab.compare(*runs, group_seeds=group_seeds, **options)
             _send_comparison(lab, comparison, pivot_axes, slices or (), output)
+
+
+def _send_cascade(report: "CascadeReport", output: TableOutput, image_path: Path | None) -> None:
+    """Print or write a cascade's table. Its figure goes to `image_path`, or else above the table in the terminal."""
+    on_screen: list[Table | RenderableType] = [report.table()]
+    if image_path:
+        write_figure(report.figure(), image_path)
+    elif output.format is None:
+        on_screen.insert(0, figure_for_terminal(report.figure()))
+    output.send([report.table()], report.as_dict, on_screen)
 
 
 def _train_missing_seeds(lab: Lab, runs: Sequence[str], seeds: int) -> list[str]:

@@ -170,7 +170,7 @@ def ask(
     assignments: Assignments = None,
 ) -> None:
     """Answer questions about a text."""
-    from engine.systems.span_reader import check_question
+    from engine.systems.answerer import check_question
 
     # Check the input first, since loading the model is slow.
     passage = _read_passage(text, file)
@@ -255,7 +255,7 @@ def _read_passage(text: str | None, file: Path | None) -> str:
     """The passage to ask about, from `--text` or `--file`. Raises if it is missing, empty or too long."""
     from engine.data.io.limits import MAX_PASSAGE_CHARACTERS
     from engine.data.io.text_files import open_text
-    from engine.systems.span_reader import check_text
+    from engine.systems.answerer import check_text
 
     if (text is None) == (file is None):
         raise InputError("Say what to ask about, with one of --text TEXT and --file FILE.")
@@ -290,14 +290,14 @@ def _draw_answers(question: str | None, passage: str, candidates: "Sequence[Cand
 
     def answer_line(candidate: "Candidate", style: str = "") -> Text:
         answer = one_line(candidate.text) or "(no answer)"
-        return Text.assemble((f"{candidate.probability:4.0%}  ", "dim"), (answer, style))
+        return Text.assemble((f"{candidate.percent:>4}  ", "dim"), (answer, style))
 
     best, *others = candidates
     lines: list[RenderableType] = []
     if question:
         lines.append(Text(one_line(question), "bold"))
     lines.append(answer_line(best, _ANSWER_STYLE))
-    if best.text:
+    if best.text and best.start is not None and best.end is not None:
         # The brackets mark the span where there is no colour.
         marked_passage = f"{passage[: best.start]}[{best.text}]{passage[best.end :]}"
         highlight = Highlight(best.start, best.end + len("[]"), _ANSWER_STYLE)

@@ -23,7 +23,7 @@ from rqa_console.cli.follow import follow_and_report
 from rqa_console.cli.help import SectionedCommand, write_sections
 from rqa_console.workspace.field_parsing import default_as_typed, parse_axes
 
-_EVERYDAY_RECIPES = ("finetune", "baseline", "eval", "score")
+_EVERYDAY_RECIPES = ("finetune", "baseline", "eval", "prompt", "score")
 _SWEEP_HINT = "Commas between a flag's values queue a run for each, as in --seed 1,2,3."
 
 Parents = Annotated[
@@ -97,7 +97,7 @@ def build_recipe_command(recipe: str) -> Any:
 def _declare_field_flags(function: Callable[..., None], spec_type: type[Spec]) -> None:
     """Replace the `**kwargs` in a function's signature, from which Typer reads flags, by a parameter for each field."""
     parameters = list(inspect.signature(function).parameters.values())[:-1]
-    if "model" in spec_type.unused_fields:  # A recipe that uses no model cannot start from a run's.
+    if not spec_type.keeps_weights:  # Such a recipe cannot start from a run's weights either.
         parameters = [parameter for parameter in parameters if parameter.name != "parents"]
     for section, fields in fields_by_group(spec_type).items():
         for field in fields:
@@ -146,7 +146,7 @@ def _field_help(spec_type: type[Spec], field: str) -> str:
 def _describe_default(spec_type: type[Spec], field: str) -> str:
     """A field's default value, or the rule by which rqa chooses it."""
     automatic = auto_rule_of(spec_type, field)
-    default = automatic.rule if automatic else default_as_typed(spec_type, field)
+    default = automatic.rule if automatic else default_as_typed(spec_type, field).replace("\n", "\\n")
     has_training_data = "train" in spec_type.model_fields
     if field == "holdout" and not has_training_data:  # By default it is a part of the training data.
         return ""

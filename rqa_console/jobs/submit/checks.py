@@ -24,6 +24,7 @@ from engine.model.inference_config import read_inference_config
 from engine.model.source import find_model, is_folder, is_small_model, longest_window
 from engine.offline import NotDownloaded
 from engine.plugins import explaining_plugin_errors
+from engine.prompting.api_key import check_api_key
 from engine.run_files import STARTING_MODEL_ROLE, WEIGHTS
 from engine.spec import SPLITS, Lineage, Reads, Spec, stored_fields, stored_spec
 from engine.spec.auto_data import ParentSettings
@@ -35,7 +36,7 @@ from rqa_console.workspace.ancestry import base_model_of, walk_ancestors
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import inference_settings_of, locate
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import DataFile, Input, ModelOrigin
+from rqa_console.workspace.record import RECIPES_WITHOUT_WEIGHTS, DataFile, Input, ModelOrigin
 from rqa_console.workspace.run_folder import RunFolder, find_run, has_no_model, weights_removed
 from rqa_console.workspace.scored_on import PARTITION_FIELDS
 
@@ -74,7 +75,9 @@ class SpecChecker:
         a study has yet to make.
         """
         problems: list[str | None] = [*self.pin_data(spec)]
-        if spec.model:
+        if spec.remote_host:
+            problems.append(self._check_once(check_api_key))
+        elif spec.model:
             problems.append(self._check_once(self._pin_model, spec.model))
         for field, input_field in spec.named_inputs.items():  # Fields such as `teacher`, and what each may name.
             if field not in skipped_fields:
@@ -109,8 +112,8 @@ class SpecChecker:
     def pin_parent(self, run: RunFolder) -> Input:
         """Record in the catalog what child runs can inherit from `run`, and return it as an input."""
         record = run.record
-        if not record.starts:  # It has no base model and no parent, so it only scored a file of predictions.
-            raise has_no_model(run.id)
+        if record.spec["recipe"] in RECIPES_WITHOUT_WEIGHTS:
+            raise has_no_model(run.id, record.spec["recipe"])
         self.catalog.first_models[record.uuid] = base_model_of(self._workspace, run)  # The base model's name.
         self.catalog.encoders[record.uuid] = record.encoders  # Encoder passes per token, for time estimates.
 

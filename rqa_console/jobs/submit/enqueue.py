@@ -20,6 +20,7 @@ from rqa_console.store.database import open_store
 from rqa_console.studies.catalog import Catalog
 from rqa_console.workspace import journal
 from rqa_console.workspace.ancestry import base_model_of, lineage_of
+from rqa_console.workspace.endpoints import endpoint_host, require_own_endpoint
 from rqa_console.workspace.inputs import inputs_of
 from rqa_console.workspace.paths import STAGED, STAGING, Workspace, folder_name
 from rqa_console.workspace.pinned_plugins import pin_plugin
@@ -72,6 +73,8 @@ def new_record(
     plugins = [pin_plugin(workspace, plugin) for plugin in plugins_of(spec)]
     if plugins:
         inputs[PLUGIN] = plugins
+    if spec.remote_host:  # Waiting for replies needs no cluster.
+        launch_env = replace(launch_env, backend="local")
     base_model = base_model_of(workspace, parents[0]) if parents else lineage.first_model.name
     return RunRecord(
         name=name,
@@ -125,7 +128,10 @@ def requeue(workspace: Workspace, run: RunFolder, backend: BackendName | None = 
         if not got_lock or not _can_requeue(workspace, run):
             return False
         current_env = current_environment(workspace, backend or run.record.launch_env.backend)
-        if run.is_signed(workspace):  # This user queued it, in this workspace.
+        require_own_endpoint(workspace, run, run.record.spec)
+        if endpoint_host(run.record.spec):  # It takes this shell's key, in case that was what stopped it.
+            record = replace(run.record, launch_env=replace(current_env, backend="local"))
+        elif run.is_signed(workspace):  # This user queued it, in this workspace.
             record = _update_own_record(run.record, current_env)
         else:
             record = _adopt_foreign_record(workspace, run, current_env)

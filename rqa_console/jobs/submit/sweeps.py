@@ -15,6 +15,7 @@ from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.definition import Axes, Definition, Stage, Study
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.planned_runs import PlannedRun
+from rqa_console.workspace.endpoints import describe_sending
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input, checked_name
 from rqa_console.workspace.run_folder import RunFolder
@@ -101,8 +102,10 @@ def submit_sweep(
             )
             for planned in new_runs
         ]
+        for sentence in describe_sending((record.spec, record.workload) for record in records):
+            warn(sentence)
         queued = iter(enqueue_all(workspace, records))
-    ensure_dispatcher(workspace)
+    ensure_dispatcher(workspace, with_own_key=any(planned.spec.remote_host for planned in new_runs))
     return [reusable.get(planned.fingerprint) or next(queued) for planned in planned_runs]
 
 

@@ -34,7 +34,26 @@ def score_columns(rows: Sequence[ComparisonRow], metric: Metric) -> list[Column]
     for free_text_metric in free_text_metrics(rows):
         if free_text_metric != metric:
             columns.append(_mean_column(free_text_metric, group="free text"))
-    return columns
+    return columns + _cost_columns(rows)
+
+
+def _cost_columns(rows: Sequence[ComparisonRow]) -> list[Column]:
+    """Columns for what a question costs, if the rows are different kinds of model, or if the user has given prices."""
+    workloads = [row.runs[0].record.workload for row in rows]
+    kinds_of_model = {(workload.model, workload.encoders) for workload in workloads if workload}
+    has_prompted_model = any(row.runs[0].recipe == "prompt" for row in rows)
+    if len(kinds_of_model) <= 1 and not has_prompted_model and all(row.cost.money is None for row in rows):
+        return []
+
+    def money_per_thousand(row: ComparisonRow) -> float | None:
+        return None if row.cost.money is None else 1000 * row.cost.money
+
+    return [
+        Column("s/question", ".3f", group="cost", cell=lambda row: row.cost.seconds),
+        Column("Tokens in", ",.0f", group="cost", cell=lambda row: row.cost.input_tokens),
+        Column("Tokens out", ",.0f", group="cost", cell=lambda row: row.cost.output_tokens or None),
+        Column("Price/1,000", ".4f", group="cost", cell=money_per_thousand),
+    ]
 
 
 def free_text_metrics(rows: Sequence[ComparisonRow]) -> list[Metric]:

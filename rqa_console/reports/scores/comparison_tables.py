@@ -175,6 +175,7 @@ class RunComparison(Shown):
             "detectable": row.finding.detectable if row.finding else None,
             "tuned": row.tuned,  # Whether these questions were used for model selection.
             **row.answerability_scores,
+            "cost": row.cost._asdict(),  # For each question.
             "warnings": row.warnings,
             "datasets": {name: {"f1": f1, "em": em} for name, (f1, em) in row.datasets.items()},
             "settings": {name: self.settings[row.index].get(name) for name in self._differing_settings},

@@ -31,6 +31,7 @@ from rqa_console.workspace.answers import Answer
 
 _PREDICTION_LOOKS = (("[]", "bold"), ("{}", "bold italic"))
 """The brackets and the type of the first run's answer, and of the second's. Colour only says how right they are."""
+_MAX_REPLY_LENGTH = 300
 _DEFAULT_DECODERS = ("exact", NO_DECODER)
 _MAX_RUN_LABEL_WIDTH = 22
 _MAX_DATASET_WIDTH = 20
@@ -174,6 +175,9 @@ class AnswersScreen(LabScreen):
             elif answer.span:
                 marks.append(Bracketed(*answer.span, style, brackets))
             lines.append(line)
+            if answer.reply and answer.reply.strip() != answer.text:
+                reply = one_line(shorten(answer.reply.strip(), _MAX_REPLY_LENGTH))
+                lines.append(Text(f"{'':{label_width}}replied: {reply}", "dim"))
         self._question.show(Text("\n").join(lines))
         self._passage.show(shown.passage, marks)
 

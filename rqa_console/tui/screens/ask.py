@@ -76,7 +76,9 @@ class AskScreen(LabScreen):
         """
         run_ids = tuple(run_id for run_id in self.app.ask_inputs.runs if run_id in self.runs)
         if not run_ids:
-            run_ids = self._run_ids or tuple(run.id for run in self._askable_runs()[:2])
+            # What the user types goes to an endpoint only if they chose its run.
+            local_runs = [run for run in self._askable_runs() if '"endpoint": "' not in run.spec_json]
+            run_ids = self._run_ids or tuple(run.id for run in local_runs[:2])
         if run_ids != self._run_ids:
             self._run_ids = run_ids
             self._ask_runs()
@@ -124,10 +126,13 @@ class AskScreen(LabScreen):
             probability = candidate["probability"]
             text = one_line(candidate["text"]) or NO_ANSWER.plain
             style = _BEST_ANSWER_STYLE if rank == 0 else ""
-            lines.append(Text.assemble(progress_bar(probability, 6), f" {probability:4.0%}  ", (text, style)))
+            if probability is None:  # A generative model gives none.
+                lines.append(Text(text, style))
+            else:
+                lines.append(Text.assemble(progress_bar(probability, 6), f" {probability:4.0%}  ", (text, style)))
 
         best = candidates[0]
-        if best["text"]:
+        if best["text"] and best["start"] is not None:
             start, end = best["start"], best["end"]
             marked_passage = f"{passage[:start]}[{best['text']}]{passage[end:]}"
             lines += [Text(), excerpt(marked_passage, [Highlight(start, end + len("[]"), _BEST_ANSWER_STYLE)])]

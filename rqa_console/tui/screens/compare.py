@@ -89,6 +89,7 @@ class CompareScreen(CurvesScreen):
         bind("Group", "Switch between one row for all seeds and folds of a method and one row for each run"),
         bind("By metric", "Compare by another metric", show=False),
         bind("Pivot", "Switch between a grid of scores by two settings and the list of runs"),
+        bind("Cascade", "Find how many questions the reference must pass on to this run, to be as good as it"),
         bind("Decoder", "Switch between the runs' own decoder and the one behind the published scores", show=False),
         ZOOM,
         *CURVE_KEYS,
@@ -265,6 +266,16 @@ class CompareScreen(CurvesScreen):
         rows = self._comparison.comparison.rows
         row = rows[self._table.listing.current or min(1, len(rows) - 1)]
         self.app.open_answers(row.answers().filtered(disagreeing=not row.is_reference))
+
+    def action_cascade(self) -> None:
+        """Open the cascade from the reference to the current row. For the reference itself, use the next row."""
+        from rqa_console.tui.screens.cascade import CascadeScreen
+
+        if not self._comparison or not self._run_id_at(1):
+            return
+        rows = self._comparison.comparison.rows
+        small, large = rows[0], rows[self._table.listing.current or 1]
+        self.app.push_screen(CascadeScreen([run.id for run in small.runs], [run.id for run in large.runs]))
 
     def action_open(self) -> None:
         """Open the answers behind what the cursor is on: a method, its score on one data set, or a reason."""

@@ -122,7 +122,7 @@ def test_another_thread_can_download_while_one_is_offline():
 def test_the_demo_has_no_problem_in_a_fresh_folder_and_leaves_it_empty(rqa, lab, workspace):
     assert preview_plan(lab, "demo")[1] == []
     outcome = rqa("study", "plan", "demo", "--json")
-    assert outcome.json["total"] == 6
+    assert outcome.json["total"] == 16
     assert "cannot run yet" not in outcome.err
     assert not workspace.bundled_data.exists()
 
