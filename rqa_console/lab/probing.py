@@ -139,8 +139,8 @@ def _prompt_settings(run: Run) -> Hashable:
     if run.recipe != "prompt":
         return ()
     spec = run.spec
-    names = ("model", "endpoint", "server_version", "prompt", "shots", "train", "max_reply_tokens", "precision")
-    return tuple(str(spec[name]) for name in names)
+    names = ("endpoint", "server_version", "prompt", "shots", "train", "max_reply_tokens", "precision")
+    return run.model, *(str(spec[name]) for name in names)
 
 
 def _read_probed_model(lab: "Lab", label: str, evals: Sequence[Run], lineages: "Lineages") -> "ProbedModel":

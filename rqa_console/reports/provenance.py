@@ -73,7 +73,7 @@ def _origin_rows(run: Run) -> list[tuple[str, str]]:
         if not record.model.has_revision:
             version = f"at {run.spec.get('endpoint')}"
         rows.append(("Model", f"{record.model.name} ({version})"))
-    if record.starts:  # It starts from a model or a parent, and does not just score a file of predictions.
+    if stored_spec(run.spec).uses("seed"):
         rows.append(("Seed", str(run.spec["seed"])))
     rows.append(("Settings", "\n".join(describe_chosen_settings(run.spec, run.resolved))))
     return rows

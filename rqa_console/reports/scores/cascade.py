@@ -87,7 +87,7 @@ class CascadeReport(Shown):
         cascade = self.cascade
         small, large = self._names
         if not cascade.match.share_sent:
-            return f"{small} matches {large} without passing any question on."
+            return f"{small} is at least as good as {large} without passing any question on."
         if cascade.min_confidence is None:
             return f"No cascade matches {large} short of passing every question on."
         return (

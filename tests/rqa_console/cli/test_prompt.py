@@ -197,7 +197,7 @@ async def test_the_console_shows_replies_and_a_cascade(rqa, workspace, flags, sm
 
 
 @pytest.mark.slow
-def test_a_real_server_answers_as_the_same_model_does_locally(lab, workspace):
+def test_a_real_server_answers_as_the_same_model_does_locally(rqa, lab):
     model = "HuggingFaceTB/SmolLM2-135M-Instruct"
     find_model(model)
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -222,6 +222,7 @@ def test_a_real_server_answers_as_the_same_model_does_locally(lab, workspace):
         finally:
             process.kill()
     assert (served.error, local.error) == (None, None)
+    assert f"{local.id} prompt" in rqa("probe", local.id, "--probe", "clean").out
     replies = [answer.reply for answer in lab.answers(served)]
     assert all(replies)
     assert replies == [answer.reply for answer in lab.answers(local)]

@@ -134,8 +134,10 @@ def test_the_demo_shows_learning(rqa, workspace):
     verdicts = {row["Verdict"] for table in tables for row in table["rows"]}
     assert verdicts <= {"reference", "better", "worse", "within noise"}, "three seeds settle each comparison"
     assert rqa("show", "baseline", "--json").json["name"] == "baseline-seed1"
+    assert rqa("run", "eval", "--from", "baseline", "--json").json["parents"] == [2]
+    assert rqa("rm", "baseline", "--yes").status == 2
     runs = rqa("ls", "--json").json
-    assert Counter(run["status"] for run in runs) == {"done": 16}
+    assert Counter(run["status"] for run in runs) == {"done": 17}
     assert len({run["step"] for run in runs if run["recipe"] == "finetune"}) == 1
 
 
