@@ -45,14 +45,16 @@ def print_row(job: str, ours: float, other: float, note: str = "") -> None:
 def rescoring(bench: Bench) -> None:
     """Score two models. Then time scoring the first with another threshold, and scoring their ensemble."""
     data = ["--val", bench.options.data / "oodomain_val", "--precision", bench.options.precision, "--json"]
-    data += ["--no-answer", "on", "--max-answer-length", 30, "--max-length", 384, "--overlap", 128]
+    # Both versions get the same settings, since their defaults differ.
+    for setting in ("no_answer=on", "max_answer_length=30", "max_length=384", "overlap=128"):
+        data += ["--set", setting]
     if bench.options.limit:
         data += ["--limit", bench.options.limit]
 
     def score_four_times(version: Version) -> dict[str, Timed]:
         first = version.run("run", "eval", "--model", ROBERTA, *data)
         version.run("run", "eval", "--model", TINY_ROBERTA, *data)
-        again = version.run("run", "eval", "--model", ROBERTA, "--no-answer-threshold", 4, *data)
+        again = version.run("run", "eval", "--model", ROBERTA, "--set", "no_answer_threshold=4", *data)
         ensemble = version.run("run", "combine", "--from", "1,2", "--method", "ensemble", *data)
         return {"Scoring RoBERTa": first, "Again, with another threshold": again, "An ensemble of two": ensemble}
 

@@ -92,9 +92,9 @@ def select_examples(
         test = []
 
     shots = spec.shots_of("train")  # In few-shot training, how many questions the seed draws from each data set.
-    train = [dataset.limited(spec.limit).limited(shots, spec.seed) for dataset in train]
-    val = [dataset.limited(spec.limit) for dataset in val]
-    test = [dataset.limited(spec.limit) for dataset in test]
+    train = [dataset.limited(spec.limit_of("train")).limited(shots, spec.seed) for dataset in train]
+    val = [dataset.limited(spec.limit_of("val")) for dataset in val]
+    test = [dataset.limited(spec.limit_of("test")) for dataset in test]
     return SelectedData(train, val, test, excluded)
 
 

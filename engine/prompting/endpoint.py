@@ -23,6 +23,8 @@ from engine.spec import PromptSpec
 _CONTEXT_ERROR = re.compile(
     r"context[ _](length|size|window)|maximum model length|(prompt|input) is too long|`inputs` tokens", re.IGNORECASE
 )
+_BAD_REQUEST_STATUSES = (400, 413, 422)
+"""An error with any other status is the server's own trouble, even if it speaks of the context."""
 _CONTENT_FILTER_ERROR = re.compile(r"content[ _](filter|policy|management)", re.IGNORECASE)
 _ENDINGS: dict[str, Ending] = {"length": "cut_off", "content_filter": "refused"}
 _CONNECT_SECONDS = 10.0
@@ -45,7 +47,7 @@ class Endpoint:
     def __init__(self, spec: PromptSpec, key: str, warn: Callable[[str], None]) -> None:
         assert spec.endpoint
         check_api_key()
-        self.identity = [spec.endpoint, spec.model, spec.server_version, spec.max_reply_tokens]
+        self.identity = [spec.endpoint, spec.model, spec.server_version]
         self._spec = spec
         self._warn = warn
         self._warnings: dict[str, None] = {}
@@ -93,8 +95,7 @@ class Endpoint:
                     raise self._failure(f"sent something that is not a chat completion: {_quote(str(error))}") from None
             except openai.APIStatusError as error:
                 message = _quote(error.response.text)
-                is_about_this_request = error.status_code not in (401, 403, 404, 429)
-                if is_about_this_request and _CONTEXT_ERROR.search(error.response.text):
+                if error.status_code in _BAD_REQUEST_STATUSES and _CONTEXT_ERROR.search(error.response.text):
                     return Reply(ending="too_long")
                 if error.status_code == 400 and _CONTENT_FILTER_ERROR.search(error.response.text):
                     return Reply(message, "refused")
@@ -150,13 +151,17 @@ class Endpoint:
         elif status == 404:
             hint = "Check the model's name, and the endpoint's path, which usually ends in /v1."
         elif status == 429:
-            hint = "A lower --concurrency may help."
+            hint = "A lower --concurrency may help, or resuming later."
+        elif status == 400 and "max_" in message:
+            hint = "A lower --max-reply-tokens may help."
         elif 300 <= status < 400:
             hint = "rqa follows no redirect, so give the final address as --endpoint."
         return self._failure(f"answered with status {status}: {message}", hint)
 
     def _failure(self, what_happened: str, hint: str = "") -> RunError:
-        return RunError(" ".join(filter(None, [f"{self._spec.remote_host} {what_happened}", hint, _RESUME_HINT])))
+        # A server's own text may lack a full stop, and would then run into the hint.
+        problem = f"{self._spec.remote_host} {what_happened.removesuffix('.')}."
+        return RunError(" ".join(filter(None, [problem, hint, _RESUME_HINT])))
 
 
 def _read_completion(completion: Any, seconds: float) -> Reply:
@@ -172,6 +177,8 @@ def _read_completion(completion: Any, seconds: float) -> Reply:
     if message.get("refusal"):
         content = message["refusal"]
         ending = "refused"
+    if not content and not choice.get("finish_reason"):
+        raise ValueError("the reply has not ended")
 
     usage = completion.get("usage") or {}
     reasoning_tokens = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")

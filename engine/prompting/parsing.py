@@ -1,28 +1,44 @@
 """Finding the answer in a generative model's reply."""
 
+import json
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from engine.data.examples import Span
 from engine.data.spans import find_mentions, whole_word_occurrences
+from engine.prompting.prompts import NO_ANSWER
 from engine.systems.abstentions import AbstentionPhrases
 
 _REASONING_TAGS = "think|thinking|thought|reasoning"
 # Some chat templates put the opening tag in the prompt, so that a reply has only the closing one.
 _THROUGH_REASONING = re.compile(rf".*(</({_REASONING_TAGS})>|\[/THINK\])", re.DOTALL | re.IGNORECASE)
 _UNFINISHED_REASONING = re.compile(rf"\s*(<({_REASONING_TAGS})>|\[THINK\])", re.IGNORECASE)
-_LEAD_IN = re.compile(r"[*_\s]*(the\s+)?(final\s+)?answer[*_]*(\s+is\b\s*:?|\s*:)[*_]*\s*", re.IGNORECASE)
+# A base model may go on to make up another question, and answer that too.
+_PROMPT_LABEL = re.compile(r"^[*\s]*(passage|context|question)\**:", re.IGNORECASE | re.MULTILINE)
+_ANSWER_TAGS = re.compile(r"<answer>(.*?)</answer>", re.DOTALL | re.IGNORECASE)
+_LEAD_IN = re.compile(
+    r"""(
+        \b(the|final)\ answer[*_]*\ is\b\ ?:?          # "So the answer is"
+        | (?<!no\ )(?<![^\W_])answer[*_]*\ ?:          # "**Answer**:", but not "No answer: it does not say"
+        | ^[\#*_\ ]*(final\ )?answer[*_\ ]*$           # a heading
+    )[*_\s]*""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_INTRODUCTION = re.compile(r"```.*|(sure|certainly|of course|okay)[.!,]|.*:[*_]*", re.IGNORECASE)
 _WRAPPERS = "\"'`*_“”‘’«»「」 \t\n"  # noqa: RUF001
 _FULL_STOPS = ".。"
+_APOLOGY = re.compile(r"((I'm|I am) )?(sorry|unfortunately),? (but )?", re.IGNORECASE)
 _SAYS_THERE_IS_NONE = re.compile(
-    r"(no answer|unanswerable)\s*[.,:;(\-—]"
-    r"|(the|this) (given |provided )?(passage|text|context) (does not|doesn't) "
-    r"(answer|contain|mention|provide|say|specify|state)",
-    re.IGNORECASE,
+    r"""(there\ is\ )?(no\ answer|unanswerable)\b(\s*[^\w\s]|\ (is|was|can|in|to|found|given|provided)\b)
+    | (the|this)\ (given\ |provided\ )?(passage|text|context)\ (does\ not|doesn't)
+      \ (answer|contain|give|include|mention|provide|say|specify|state)
+    | ((it|this)\ is\ )?not\ (found\ |given\ |mentioned\ |provided\ |specified\ |stated\ )?
+      in\ the\ (given\ |provided\ )?(passage|text|context)
+    | ((it|this|(the|this)\ question)\ )?(cannot|can't)\ be\ (answered|determined)""",
+    re.IGNORECASE | re.VERBOSE,
 )
-_REFUSAL = re.compile(
-    r"((I'm|I am) sorry|sorry),? (but )?I (can't|cannot|can not|won't) (help|assist|comply)", re.IGNORECASE
-)
+_REFUSAL = re.compile(r"I (can't|cannot|can not|won't) (help|assist|comply)", re.IGNORECASE)
 
 
 class ParsedReply(NamedTuple):
@@ -47,38 +63,65 @@ def parse_reply(reply: str, passage: str, abstentions: AbstentionPhrases) -> Par
         return ParsedReply(None, has_reasoning=True)
     has_reasoning = reasoning is not None
 
-    # A quotation may span lines. Any other answer is the first line that says something.
-    main_line = _main_line(text)
-    for candidate in (_without_lead_in(text), main_line):
+    text = _declared_answer(text)
+    lines = _answer_lines(text)
+    # A quotation may span lines, so the whole text is tried first.
+    for candidate in (text, _after_lead_in(text), *lines):
         span = _find_quotation(candidate, passage)
         if span and not abstentions.matches(candidate, passage):
             return ParsedReply(span.of(passage), span.start, has_reasoning)
+        if candidate in lines and _is_abstention(candidate, passage, abstentions):
+            return ParsedReply("", has_reasoning=has_reasoning)
 
-    answer = main_line.strip(_WRAPPERS)
-    if not answer:
-        return ParsedReply(None, has_reasoning=has_reasoning)
-    plain = answer.replace("’", "'")  # noqa: RUF001
-    if abstentions.matches(answer, passage) or _SAYS_THERE_IS_NONE.match(plain):
-        return ParsedReply("", has_reasoning=has_reasoning)
-    if _REFUSAL.match(plain):
+    answer = lines[0].strip(_WRAPPERS) if lines else ""
+    if _REFUSAL.match(_without_apology(answer)):
         return ParsedReply(None, has_reasoning=has_reasoning, is_refusal=True)
-    return ParsedReply(answer, has_reasoning=has_reasoning)
+    return ParsedReply(answer or None, has_reasoning=has_reasoning)
 
 
-def _without_lead_in(text: str) -> str:
-    """A text without an opening such as "Answer:" or "The answer is"."""
-    lead_in = _LEAD_IN.match(text)
-    return text[lead_in.end() if lead_in else 0 :].strip()
+def _declared_answer(text: str) -> str:
+    """The content of <answer> tags, or of a JSON object's "answer", if a reply has either. Otherwise the reply."""
+    tagged = _ANSWER_TAGS.search(text)
+    if tagged:
+        return tagged[1]
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        answer = json.loads(text.strip("`\n ").removeprefix("json"))["answer"]
+        return NO_ANSWER if answer in (None, "") else str(answer)
+    return text
 
 
-def _main_line(text: str) -> str:
-    """The last line that announces itself as the answer, or else the first that is not an introduction."""
-    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.strip().startswith("```")]
-    announced = [_without_lead_in(line) for line in lines if _LEAD_IN.match(line)]
-    if announced and announced[-1]:
-        return announced[-1]
-    statements = [line for line in lines if not line.rstrip("*_").endswith(":")]
-    return _without_lead_in(next(iter(statements or lines), ""))
+def _answer_lines(text: str) -> list[str]:
+    """The lines that may be the answer: the last one announced as such, and the first that is no introduction."""
+    text = text.strip()
+    label = _PROMPT_LABEL.search(text)
+    if label and label.start() > 0:  # At the start, it only repeats the prompt.
+        text = text[: label.start()]
+    lines = [_first_statement(_after_lead_in(text)), _first_statement(text)]
+    return [line for line in lines if line]
+
+
+def _after_lead_in(text: str) -> str:
+    """What follows a text's last lead-in, such as "Answer:" or "the answer is". All of it, if it has none."""
+    start = max((lead_in.end() for lead_in in _LEAD_IN.finditer(text)), default=0)
+    return text[start:].strip()
+
+
+def _first_statement(text: str) -> str:
+    """A text's first line that is no introduction, such as "Sure!" or "Here it is:". It is empty if there is none."""
+    lines = (line.strip() for line in text.splitlines())
+    return next((line for line in lines if line and not _INTRODUCTION.fullmatch(line)), "")
+
+
+def _is_abstention(line: str, passage: str, abstentions: AbstentionPhrases) -> bool:
+    answer = line.strip(_WRAPPERS)
+    return abstentions.matches(answer, passage) or bool(_SAYS_THERE_IS_NONE.match(_without_apology(answer)))
+
+
+def _without_apology(text: str) -> str:
+    """A text with plain apostrophes, and without an opening such as "I'm sorry, but"."""
+    text = text.replace("’", "'")  # noqa: RUF001
+    apology = _APOLOGY.match(text)
+    return text[apology.end() :] if apology else text
 
 
 def _find_quotation(text: str, passage: str) -> Span | None:

@@ -29,7 +29,7 @@ class ChatModel(Protocol):
 
     @property
     def identity(self) -> Sequence[object]:
-        """All that decides a reply besides its conversation. Replies are cached under it."""
+        """What decides a reply besides its conversation and its limit of tokens. Replies are cached under it."""
 
     def reply_to_all(
         self,

@@ -26,8 +26,9 @@ class ReplyCache:
     kill cut short, or that is damaged, is ignored.
     """
 
-    def __init__(self, root: Path | None, identity: Sequence[object]) -> None:
+    def __init__(self, root: Path | None, identity: Sequence[object], max_reply_tokens: int) -> None:
         """Read the stored replies of the model with this identity. With no `root`, replies are kept only in memory."""
+        self._max_reply_tokens = max_reply_tokens
         self._replies: dict[str, Reply] = {}
         self._lock = threading.Lock()
         self._own_file = None
@@ -42,7 +43,7 @@ class ReplyCache:
 
     def add(self, key: str, reply: Reply) -> None:
         """Store a reply. A failure to write it raises, since going on would pay for replies that a kill would lose."""
-        content = json.dumps({"request": key, **asdict(reply)}).encode()
+        content = json.dumps({"request": key, "max_reply_tokens": self._max_reply_tokens, **asdict(reply)}).encode()
         with self._lock:
             if self._own_file:
                 self._own_file.parent.mkdir(parents=True, exist_ok=True)
@@ -58,7 +59,15 @@ class ReplyCache:
                     with suppress(ValueError, TypeError, KeyError):
                         fields = json.loads(content)
                         key = fields.pop("request")
-                        self._replies.setdefault(key, Reply(**fields))
+                        max_reply_tokens = fields.pop("max_reply_tokens")
+                        self._offer(key, max_reply_tokens, Reply(**fields))
+
+    def _offer(self, key: str, max_reply_tokens: int, reply: Reply) -> None:
+        """Take a stored reply if it had this limit, or if it ended by itself under a lower one."""
+        if max_reply_tokens == self._max_reply_tokens:
+            self._replies[key] = reply
+        elif max_reply_tokens < self._max_reply_tokens and reply.ending in ("complete", "refused"):
+            self._replies.setdefault(key, reply)
 
 
 def _checksum(content: bytes) -> bytes:

@@ -228,6 +228,10 @@ class Spec(BaseModel):
         """
         return max(of_parents, default=1)
 
+    def limit_of(self, split: str) -> int | None:
+        """The most questions that are read from each data set of this split. None means all."""
+        return self.limit
+
     def shots_of(self, split: str) -> int | None:
         """For few-shot training, the number of questions to draw from each data set of this split. None means all."""
         return None

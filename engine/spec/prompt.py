@@ -100,7 +100,8 @@ class PromptSpec(ProbedSpec):
     @classmethod
     def _check_prompt(cls, typed: str) -> str:
         check_template(typed)
-        return typed
+        # A shell's quotes and the console's one-line box both pass \n on as two characters.
+        return typed if "\n" in typed else typed.replace(r"\n", "\n")
 
     @model_validator(mode="after")
     def _check_shots(self) -> Self:
@@ -121,6 +122,10 @@ class PromptSpec(ProbedSpec):
     def excludes_scored_passages(self) -> bool:
         """Shots never come from a passage of the val or test data."""
         return self.shots > 0
+
+    def limit_of(self, split: str) -> int | None:
+        """Shots are drawn from all the training data, so that a trial with --limit has the full run's prompts."""
+        return None if split == "train" else self.limit
 
     def uses(self, field: str) -> bool:
         if field == "seed":

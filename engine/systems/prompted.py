@@ -64,7 +64,7 @@ class PromptedSystem(BaseAnswerer):
         self.requests_cached = 0
         self._model = model
         self._shots = shots
-        self._cache = ReplyCache(replies_folder, model.identity)
+        self._cache = ReplyCache(replies_folder, model.identity, spec.max_reply_tokens)
         self._abstentions = AbstentionPhrases([NO_ANSWER, *split_wordings(spec.no_answer_text)])
         self._warn = warn
 
@@ -98,13 +98,29 @@ class PromptedSystem(BaseAnswerer):
                     halves += [(index, half) for half in _halve(part)]
             pending = halves
 
-        answers = [self._combine(example, parts) for example, parts in zip(examples, replies_by_part, strict=True)]
+        answers = []
+        for example, parts in zip(examples, replies_by_part, strict=True):
+            answer = self._combine(example, parts)
+            answers.append(answer)
+            if "too_long" not in answer.problems:
+                self._remember_too_long(example, parts)
         if answers and all("too_long" in answer.problems for answer in answers):
             raise RunError(
                 "The prompt exceeds the model's context, even with a short part of the passage.",
-                "Use fewer --shots, a shorter --prompt or a lower --max-reply-tokens.",
+                "Use fewer --shots, a shorter --prompt or a lower --max-reply-tokens, or give the server more context.",
             )
         return answers
+
+    def _remember_too_long(self, example: Example, replies_by_part: dict[Span, Reply]) -> None:
+        """Cache which parts were too long, once smaller ones have fitted.
+
+        Until then the cause may be the server's settings, and a resume must ask again after those are mended.
+        """
+        for part, reply in replies_by_part.items():
+            if reply.ending == "too_long":
+                key = request_key(self._conversation(example, part))
+                if self._cache.get(key) is None:
+                    self._cache.add(key, reply)
 
     def _conversation(self, example: Example, part: Span) -> Conversation:
         return build_conversation(self.spec.prompt, self._shots, example.question, part.of(example.passage))
@@ -115,11 +131,12 @@ class PromptedSystem(BaseAnswerer):
         distinct = dict(zip(keys, conversations, strict=True))
         missing = [key for key in distinct if self._cache.get(key) is None]
         self.requests_cached += len(distinct) - len(missing)
-        received: list[int] = []
+        received: dict[str, Reply] = {}
 
         def store(index: int, reply: Reply) -> None:
-            self._cache.add(missing[index], reply)
-            received.append(index)
+            if reply.ending != "too_long":
+                self._cache.add(missing[index], reply)
+            received[missing[index]] = reply
 
         def report_progress() -> None:
             progress(len(distinct) - len(missing) + len(received), len(distinct))
@@ -129,8 +146,7 @@ class PromptedSystem(BaseAnswerer):
                 self._model.reply_to_all([distinct[key] for key in missing], store, report_progress)
         finally:
             self.requests_sent += len(received)
-        replies = [self._cache.get(key) for key in keys]
-        return [reply for reply in replies if reply is not None]
+        return [self._cache.get(key) or received[key] for key in keys]
 
     def _combine(self, example: Example, replies_by_part: dict[Span, Reply]) -> PromptedAnswer:
         """Make one answer of the replies for a passage's parts: the first quotation, or else the first answer."""
@@ -195,14 +211,12 @@ def describe_problems(answers: Sequence[PromptedAnswer]) -> list[str]:
     return [f"{format_count(count, 'question')} {REPLY_PROBLEMS[name]}." for name, count in counts.items() if count]
 
 
-def open_chat_model(
-    spec: PromptSpec, folder: Path | None, warn: Callable[[str], None], send_key: bool = True
-) -> ChatModel:
-    """The spec's endpoint, or else the model in `folder`. Without `send_key`, an endpoint is not given the API key."""
+def open_chat_model(spec: PromptSpec, folder: Path | None, warn: Callable[[str], None]) -> ChatModel:
+    """The spec's endpoint, which is given this process's API key, or else the model in `folder`."""
     if spec.endpoint:
         from engine.prompting.endpoint import Endpoint
 
-        return Endpoint(spec, api_key() if send_key else "", warn)
+        return Endpoint(spec, api_key(), warn)
     from engine.model.device import choose_device
     from engine.prompting.local_model import LocalModel
 

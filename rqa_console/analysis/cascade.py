@@ -10,6 +10,7 @@ from engine.errors import InputError
 from rqa_console.analysis.intervals import Difference, Floats
 from rqa_console.analysis.samples import ScoreSample, estimate_contrast
 from rqa_console.analysis.score_matrix import ScoreMatrix
+from rqa_console.workspace.costs import Cost
 
 FOLDS = 5
 _SMALL, _LARGE = 0, 1  # The rows of the matrix.
@@ -44,6 +45,23 @@ class Cascade:
     """At `match`, questions with a lower confidence are passed on. None if all are."""
     held_out: HeldOutCheck | None
     """None if there are too few passages or documents to hold any out."""
+
+    @property
+    def model_costs(self) -> tuple[Cost, Cost]:
+        """What a question costs with the small model alone, and with the large one."""
+        small, large = (
+            Cost.mean([part.cost for seed in method.seeds for part in seed.parts(seed.main_split)])
+            for method in self.matrix.methods
+        )
+        return small, large
+
+    def cost_at(self, share_sent: float) -> Cost:
+        """The mean cost of a question, if the small model reads all, and this percentage is passed on."""
+        parts = []
+        for small, large in zip(*self.model_costs, strict=True):
+            is_known = small is not None and large is not None
+            parts.append(small + large * share_sent / 100 if is_known else None)
+        return Cost(*parts)
 
     @classmethod
     def of(cls, matrix: ScoreMatrix) -> "Cascade":

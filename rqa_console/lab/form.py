@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rqa_console.lab.reading import RunRef, folders_of
-from rqa_console.workspace.endpoints import require_own_endpoint
+from rqa_console.workspace.endpoints import require_reusable_endpoint
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder
 
@@ -66,7 +66,7 @@ def write_search(lab: "Lab", run: RunRef, space: str, trials: str, patience: str
     from rqa_console.studies import sources
 
     template = lab.run(run)
-    require_own_endpoint(lab.workspace, RunFolder(template.id, template.folder), template.spec)
+    require_reusable_endpoint(lab.workspace, RunFolder(template.id, template.folder), template.spec)
     return sources.write_search(lab.workspace.root, template, space, trials, patience)
 
 

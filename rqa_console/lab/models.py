@@ -8,12 +8,11 @@ from engine.checksums import verify
 from engine.errors import InputError
 from engine.events import OnProgress
 from engine.model.source import find_model, is_onnx
-from engine.prompting.api_key import KEY_VARIABLE
 from engine.run_files import WEIGHTS
 from rqa_console.datasets.in_memory import Data, as_data_paths
 from rqa_console.jobs.asking import AnswerClient
 from rqa_console.lab.reading import RunRef
-from rqa_console.workspace.endpoints import KEY_ID, key_id, require_own_endpoint
+from rqa_console.workspace.endpoints import require_reusable_endpoint
 from rqa_console.workspace.inputs import inference_settings_of, locate
 from rqa_console.workspace.record import RECIPES_WITHOUT_WEIGHTS
 from rqa_console.workspace.run import Run
@@ -80,29 +79,18 @@ def _prompted_system(lab: "Lab", run: Run) -> "BaseAnswerer":
     from engine.systems.prompted import PromptedSystem, open_chat_model
 
     folder = RunFolder(run.id, run.folder)
-    require_own_endpoint(lab.workspace, folder, run.spec)
+    require_reusable_endpoint(lab.workspace, folder, run.spec)
     if run.status != "done":
         raise InputError(f"{run.title} has not finished: it is {run.status}.")
     spec = parse_spec(run.spec | {"probe": None})
     assert isinstance(spec, PromptSpec)
     model_folder = None
     if spec.endpoint:
-        _require_same_key(lab, folder)
         lab.on_task(f"asking {spec.model} at {spec.remote_host}")
     else:
         model_folder = locate(lab.workspace, folder.record.starts[0])
-    model = open_chat_model(spec, model_folder, lab.warn, send_key=KEY_ID in folder.record.launch_env.environment)
+    model = open_chat_model(spec, model_folder, lab.warn)
     return PromptedSystem(spec, model, read_shots(run.folder), lab.workspace.replies, lab.warn)
-
-
-def _require_same_key(lab: "Lab", run: RunFolder) -> None:
-    """Raise if the run used an API key, and this process has another or none. That may be a key for another host."""
-    runs_key_id = run.record.launch_env.environment.get(KEY_ID)
-    if runs_key_id and runs_key_id != key_id(lab.workspace):
-        raise InputError(
-            f"Run {run.id} was made with another {KEY_VARIABLE} than this shell has.",
-            f"Set that key, or repeat the run with this one, which sends nothing again: see `rqa show {run.id}`.",
-        )
 
 
 def _model_folder(model: str) -> Path:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, folders_of, lineages_of, run_scores
-from rqa_console.workspace.endpoints import require_own_endpoint
+from rqa_console.workspace.endpoints import require_reusable_endpoint
 from rqa_console.workspace.inputs import inference_settings_of
 from rqa_console.workspace.record import ModelOrigin
 from rqa_console.workspace.run import Run, group_name, model_labels
@@ -83,7 +83,7 @@ def _eval_axes(lab: "Lab", run: Run, fields: Mapping[str, Any]) -> dict[str, lis
         raise InputError(f"{run.title} is a probe itself: it scores another run on perturbed data. Name that run.")
     folder = RunFolder(run.id, run.folder)
     if run.recipe == "prompt":
-        require_own_endpoint(lab.workspace, folder, run.spec)
+        require_reusable_endpoint(lab.workspace, folder, run.spec)
         inherited = {name: value for name, value in stored.items() if name not in ("recipe", "probe")}
         inherited["model"] = run.model.pinned_name if run.model else None
     else:

@@ -11,7 +11,7 @@ from rqa_console.jobs import launch, notifications, restart, tailing
 from rqa_console.lab.reading import RunRef, as_list, flatten_refs, folders_of
 from rqa_console.store import queries
 from rqa_console.workspace.damage import damaged_state
-from rqa_console.workspace.endpoints import endpoint_host, require_own_endpoint, waiting_for_key
+from rqa_console.workspace.endpoints import describe_sending, endpoint_host, require_own_endpoint, waiting_for_key
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.forecast import Forecast
 from rqa_console.workspace.run import Run
@@ -236,9 +236,11 @@ def resume(lab: "Lab", *refs: RunRef, backend: str | None = None) -> list[Run]:
     runs = lab.find(refs)
     new_backend = choose_backend(lab.workspace, backend) if backend else None
     folders = folders_of(lab, sorted(runs, key=lambda run: run.id))
-    for run in runs:  # First, so that a refusal resumes none of the runs.
-        if run.status != "done":
-            require_own_endpoint(lab.workspace, RunFolder(run.id, run.folder), run.spec)
+    unfinished = [run for run in runs if run.status != "done"]
+    for run in unfinished:  # First, so that a refusal resumes none of the runs.
+        require_own_endpoint(lab.workspace, RunFolder(run.id, run.folder), run.spec)
+    for sentence in describe_sending((run.spec, run.record.workload) for run in unfinished):
+        lab.warn(sentence)
     with lab.workspace.locked():
         for folder in folders:
             requeue(lab.workspace, folder, new_backend)

@@ -210,14 +210,14 @@ def run_scores(
     from engine.evaluation.metric_registry import F1
     from rqa_console.store.grading import read_run_scores
 
-    prices = _read_prices(lab)
+    prices = read_prices(lab)
     return lab.index.read(
         lambda store: read_run_scores(store, runs, lineages, split, decoder, metric or F1, winners, prices)
     )
 
 
-def _read_prices(lab: "Lab") -> "Prices | None":
-    """The prices in rqa.toml. A mistake in that file is no reason to withhold a comparison."""
+def read_prices(lab: "Lab") -> "Prices | None":
+    """The prices in rqa.toml. A mistake in that file is no reason to withhold scores."""
     if not lab.workspace.config.exists():
         return None
     from rqa_console.workspace.config import read_config

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from engine.display import format_count
 from rqa_console.lab.reading import RunRef, find_with_seeds, folders_of, lineages_of, run_scores
 from rqa_console.reports.render.text import rough_duration
-from rqa_console.workspace.endpoints import require_own_endpoint
+from rqa_console.workspace.endpoints import require_reusable_endpoint
 from rqa_console.workspace.run import Run, strip_seed_and_fold
 from rqa_console.workspace.run_folder import RunFolder
 
@@ -51,7 +51,7 @@ def add_seeds(lab: "Lab", plan: "SeedPlan", backend: str | None = None) -> list[
     # data has changed, since the copy would then differ in more than its seed.
     for repeat in plan.repeats:
         template = repeat.template
-        require_own_endpoint(lab.workspace, RunFolder(template.id, template.folder), template.spec)
+        require_reusable_endpoint(lab.workspace, RunFolder(template.id, template.folder), template.spec)
         data_files_of(lab.workspace, template.record)
     stopped = [run for run in plan.unfinished if not run.active]
     if stopped:

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from engine.display import format_count
 from engine.spec import stored_spec
@@ -14,6 +15,9 @@ from rqa_console.workspace.costs import cost_of, describe_cost
 from rqa_console.workspace.field_parsing import run_command, typed_fields
 from rqa_console.workspace.record import PLUGIN, RunRecord
 from rqa_console.workspace.run import Attempt, History, Run
+
+if TYPE_CHECKING:
+    from rqa_console.workspace.config import Prices
 
 SHORT_HASH_LENGTH = 12
 
@@ -29,12 +33,12 @@ def repeat_command(run: Run) -> str:
     return command
 
 
-def describe_run_facts(run: Run, history: History) -> list[tuple[str, str]]:
+def describe_run_facts(run: Run, history: History, prices: "Prices | None" = None) -> list[tuple[str, str]]:
     """The labelled lines that describe a run: its state, origin, inputs and machines. Empty ones are left out."""
     # Once a run has scores, its warnings are shown under the table of scores.
     warnings = [] if run.results else [warning["message"] for warning in run.warnings]
     rows = [
-        *_state_rows(run),
+        *_state_rows(run, prices),
         *_origin_rows(run),
         *_input_rows(run.record),
         *_machine_rows(history),
@@ -45,7 +49,7 @@ def describe_run_facts(run: Run, history: History) -> list[tuple[str, str]]:
     return [(label, text) for label, text in rows if text]
 
 
-def _state_rows(run: Run) -> list[tuple[str, str]]:
+def _state_rows(run: Run, prices: "Prices | None") -> list[tuple[str, str]]:
     """Labelled lines on how far a run is, and on its tags and note."""
     reason = run.error or run.activity
     status = f"{run.status}: {reason}" if reason else run.status
@@ -54,7 +58,7 @@ def _state_rows(run: Run) -> list[tuple[str, str]]:
         ("Status", status),
         ("Step", format_steps(run)),
         ("Time", ", ".join(filter(None, times))),
-        ("A question", "\n".join(f"{describe_cost(cost_of(run, split))} ({split})" for split in run.cost)),
+        ("Per question", "\n".join(f"{describe_cost(cost_of(run, split, prices))} ({split})" for split in run.cost)),
         ("Slurm job", format_slurm_job(run)),
         ("Tags", ", ".join(run.record.tags)),
         ("Note", run.record.note),
@@ -104,7 +108,8 @@ def _machine_rows(history: History) -> list[tuple[str, str]]:
     attempts = _attempts_on_a_device(history)
     devices = []
     for attempt in attempts:
-        threads = format_count(attempt.threads or 0, "thread")
+        # An endpoint has no precision.
+        threads = format_count(attempt.threads or 0, "thread" if attempt.precision else "concurrent request")
         line = ", ".join(filter(None, [attempt.device, attempt.precision, threads, f"on {attempt.host}"]))
         if len(attempts) > 1:
             line += f", from step {attempt.first_step:,}"

@@ -142,7 +142,7 @@ class Plan:
         It counts the weights that unfinished runs will leave on disk, and the files of one run while it trains.
         """
         unfinished = {status.planned_run for status in self.runs if status.state not in FINISHED}
-        if not unfinished:
+        if all(planned.spec.remote_host for planned in unfinished):  # A model behind an endpoint takes no space.
             return 0
         if not self.catalog.model_bytes:
             return None

@@ -50,4 +50,6 @@ def describe_cost(cost: Cost) -> str:
         text += f", {cost.input_tokens:,.0f} tokens in"
     if cost.output_tokens:
         text += f" and {cost.output_tokens:,.0f} out"
+    if cost.money is not None:
+        text += f"; 1,000 cost {1000 * cost.money:.4f}"
     return text

@@ -53,6 +53,21 @@ def require_own_endpoint(workspace: Workspace, run: RunFolder, spec: Mapping[str
         )
 
 
+def require_reusable_endpoint(workspace: Workspace, run: RunFolder, spec: Mapping[str, Any]) -> None:
+    """Raise unless new requests may go to the run's endpoint, though the user has not typed its address this time.
+
+    The run must be the user's own, and this process must have the run's key. Another may be for another host.
+    """
+    require_own_endpoint(workspace, run, spec)
+    runs_key_id = run.record.launch_env.environment.get(KEY_ID)
+    if endpoint_host(spec) and runs_key_id != key_id(workspace):
+        hint = "Set that key" if runs_key_id else f"It had none, so unset {KEY_VARIABLE}"
+        raise InputError(
+            f"Run {run.id} was made with another {KEY_VARIABLE} than this shell has.",
+            f"{hint}, or repeat the run from this shell, which sends nothing again: see `rqa show {run.id}`.",
+        )
+
+
 def describe_sending(runs: Iterable[tuple[Mapping[str, Any], Workload | None]]) -> list[str]:
     """A sentence for each host that is about to get data, from each run's spec and estimated work."""
     totals: dict[str, int] = {}

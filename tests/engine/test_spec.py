@@ -37,6 +37,9 @@ def test_a_stored_spec_reads_back_equal(recipe):
     if recipe == "score":
         fields["predictions"] = "theirs.json"
         parents = 0
+    if recipe == "prompt":
+        fields["model"] = "theirs"
+        parents = 0
     spec = parse_spec(fields, parents)
     assert parse_spec(spec.model_dump(mode="json"), parents) == spec
 

@@ -16,6 +16,7 @@ from rqa_console.cli.follow import exit_unless_done
 from rqa_console.cli.output import Format, OutputFile, TableOutput
 from rqa_console.lab import Lab
 from rqa_console.lab.comparing import run_score_matrix
+from rqa_console.lab.reading import read_prices
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import label_grid
 from rqa_console.reports.render.text import one_line, terminal_safe
@@ -188,7 +189,8 @@ def show_run(
             "too_long_to_match": too_long_to_match(run, answers),
         }
 
-    heading = Group(Text(one_line(run.title), "bold"), label_grid(describe_run_facts(run, history)))
+    facts = describe_run_facts(run, history, read_prices(lab))
+    heading = Group(Text(one_line(run.title), "bold"), label_grid(facts))
     output.send(tables, as_dict, on_screen=[heading, *tables, f"To repeat it:\n{command}"])
 
 

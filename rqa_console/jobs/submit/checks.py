@@ -78,7 +78,10 @@ class SpecChecker:
         if spec.remote_host:
             problems.append(self._check_once(check_api_key))
         elif spec.model:
-            problems.append(self._check_once(self._pin_model, spec.model))
+            model_problem = self._check_once(self._pin_model, spec.model)
+            if model_problem and spec.recipe == "prompt":
+                model_problem += " For a model behind an API, give --endpoint."
+            problems.append(model_problem)
         for field, input_field in spec.named_inputs.items():  # Fields such as `teacher`, and what each may name.
             if field not in skipped_fields:
                 problems.append(self._check_once(self._pin_named_input, input_field, getattr(spec, field)))

@@ -9,11 +9,14 @@ from rqa_console.analysis.cascade import FOLDS, Cascade
 from rqa_console.reports.figure import Figure, Panel, Series
 from rqa_console.reports.render.table import SCORE, SIGNED, Column, Table
 from rqa_console.reports.scores.notes import scope_notes
+from rqa_console.workspace.costs import Cost
 
 _COLUMNS = [
     Column("System", wraps=True, group=None, key="system"),
     Column("Sent %", ".1f", key="share_sent"),
     Column("F1", SCORE, key="f1"),
+    Column("s/question", ".3f", key="seconds", group="cost"),
+    Column("Price/1,000", ".4f", key="money_per_thousand", group="cost"),
     Column("ΔF1", SIGNED, key="delta"),
     Column("95% low", SIGNED, key="delta_low"),
     Column("95% high", SIGNED, key="delta_high"),
@@ -35,14 +38,17 @@ class CascadeReport(Shown):
         """Each model alone, and the cascade that matches the large one, as chosen and on held-out questions."""
         cascade = self.cascade
         small, large = self._names
+        small_cost, large_cost = cascade.model_costs
+        match_cost = cascade.cost_at(cascade.match.share_sent)
         rows = [
-            {"system": f"{small} alone", **cascade.points[0]._asdict()},
-            {"system": f"{large} alone", **cascade.points[-1]._asdict()},
-            {"system": "cascade, as chosen", **cascade.match._asdict()},
+            {"system": f"{small} alone", **cascade.points[0]._asdict(), **_cost_cells(small_cost)},
+            {"system": f"{large} alone", **cascade.points[-1]._asdict(), **_cost_cells(large_cost)},
+            {"system": "cascade, as chosen", **cascade.match._asdict(), **_cost_cells(match_cost)},
         ]
         held_out = self._held_out_keys()
         if held_out:
-            rows.append({"system": "cascade, held out", **held_out})
+            held_out_cost = cascade.cost_at(held_out["share_sent"])
+            rows.append({"system": "cascade, held out", **held_out, **_cost_cells(held_out_cost)})
         notes = [self._summary(), self._describe_check(), *scope_notes(cascade.matrix)]
         if cascade.matrix.is_tuned(0) or cascade.matrix.is_tuned(1):
             notes.append("These questions were used to select a model, so its scores are optimistic.")
@@ -101,6 +107,8 @@ class CascadeReport(Shown):
         if held_out is None:
             return f"That is not checked on held-out questions, since there are {clusters.shortage}."
         method = f"Held out: the threshold for each of {FOLDS} folds of {clusters.noun}s was chosen on the others."
+        if held_out.share_sent == 100:
+            return f"{method} Each passes every question on."
         if held_out.difference.high < 0:
             return f"{method} The cascade then falls short of the large model."
         if held_out.difference.low < 0:
@@ -112,3 +120,7 @@ class CascadeReport(Shown):
 
     def _repr_html_(self) -> str:
         return f'{self.table()._repr_html_()}<img src="{self.figure().as_uri()}">'
+
+
+def _cost_cells(cost: Cost) -> dict[str, float | None]:
+    return {"seconds": cost.seconds, "money_per_thousand": None if cost.money is None else 1000 * cost.money}

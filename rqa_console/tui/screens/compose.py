@@ -12,7 +12,7 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button
 
 from engine.display import format_count
-from engine.spec import SPLITS, Spec, all_recipes, auto_rule_of, choices_of
+from engine.spec import SPLITS, Spec, all_recipes, auto_rule_of, choices_of, is_free_text
 from rqa_console.lab.data_listing import describe_data_choices
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
 from rqa_console.lab.form import AUGMENTATION_FIELDS, describe_draft_cost, launch_draft, preview_draft, review_draft
@@ -238,7 +238,7 @@ class ComposeScreen(LabScreen):
             help_text = info.help
             if info.has_picker:
                 help_text += " Press Enter to list the choices."
-            if row.field not in _UNSWEEPABLE_FIELDS:
+            if row.field not in _UNSWEEPABLE_FIELDS and not is_free_text(row.field):
                 help_text += " To compare values, separate them with commas."
             return help_text
         if row.folded_fields:

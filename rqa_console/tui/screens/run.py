@@ -15,6 +15,7 @@ from engine.events import ALL_DATASETS
 from rqa_console.analysis.answer_selection import AnswerSelection
 from rqa_console.lab.answer_sheets import RunBreakdown, run_breakdown
 from rqa_console.lab.queue import log_tail
+from rqa_console.lab.reading import read_prices
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import label_grid
 from rqa_console.reports.render.text import terminal_safe
@@ -142,7 +143,7 @@ class RunScreen(RunActions, CurvesScreen):
         if run.results:
             final_scores = _without_warnings(scores_table(run, on_screen=True), run)
             breakdown = breakdown or run_breakdown(self.lab, run)
-        provenance = describe_run_facts(run, self.lab.history(run))
+        provenance = describe_run_facts(run, self.lab.history(run), read_prices(self.lab))
         log = self._read_log_tail(run)
         return _LoadedRunDetails(final_scores, breakdown, provenance, spec_rows(run), repeat_command(run), log)
 

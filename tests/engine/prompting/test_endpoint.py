@@ -45,6 +45,13 @@ def test_a_request_is_sent_once_whatever_asks_for_it(ask, server):
         assert len(server.requests) == 6
 
 
+def test_a_higher_limit_sends_again_only_what_was_cut_off(ask, server):
+    failing_once(server, completion("A", "length"))
+    for max_reply_tokens, expected in [(9, "A"), (99, "Ada"), (9, "A")]:
+        assert texts(ask(max_reply_tokens=max_reply_tokens, concurrency=1)) == [expected, *["Ada"] * 5]
+    assert len(server.requests) == 7
+
+
 def test_a_damaged_or_unfinished_line_costs_only_its_own_reply(ask, server, tmp_path):
     ask()
     (file,) = tmp_path.glob("replies/*/*")
@@ -85,6 +92,8 @@ def test_a_rate_limit_is_waited_out(ask, server):
 
 FAILURES = {
     "status 500": error(500, "Oops"),
+    "status 503": error(503, "Failed to allocate the context size"),
+    "not a chat completion.*null": completion("", None),
     "status 429": error(429, "Quota", Retry_After="0.01"),
     "not a chat completion: <html>": Response(b"<html>"),
     'not a chat completion: {"choices": \\[': Response(b'{"choices": [{"mess'),
@@ -181,6 +190,8 @@ def test_a_prompt_that_never_fits_stops_the_work(ask, server):
     server.respond = lambda request: error(400, "context_length_exceeded")
     with pytest.raises(RunError, match="fewer --shots"):
         ask()
+    server.respond = first_word  # As after a restart with a larger context.
+    assert texts(ask()) == ["Ada"] * 6
 
 
 def test_the_parameters_that_a_reasoning_model_refuses_are_adapted(ask, server, warned):

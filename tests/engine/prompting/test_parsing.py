@@ -30,6 +30,17 @@ def parse(reply, passage=PASSAGE):
         ("1843\n\nThe passage says so.", "1843", 31),
         ("<think>Answer: Ada</think>\n1843", "1843", 31),
         ("It could be Ada.</think>1843", "1843", 31),
+        ("1843\n\nQuestion: Who left?\nAnswer: Ada", "1843", 31),
+        ("Question: When?\nAnswer: 1843", "1843", 31),
+        ("1843\nThe answer is in the first sentence.", "1843", 31),
+        ("Her fate is unknown.\nAnswer: 1843", "1843", 31),
+        ("She left then.\nAnswer:\n1843", "1843", 31),
+        ("She left then.\n\n**Final Answer**\n1843", "1843", 31),
+        ("### Answer\n1843", "1843", 31),
+        ("Sure!\n1843", "1843", 31),
+        ("Based on the passage, the answer is 1843.", "1843", 31),
+        ("She left then. <answer>1843</answer>", "1843", 31),
+        ('```json\n{"answer": 1843}\n```', "1843", 31),
         ("ada lovelace", "Ada  Lovelace", 0),
         ("Ada", "Ada", 0),
         ("U.S.", "U.S.", 23),
@@ -40,6 +51,17 @@ def parse(reply, passage=PASSAGE):
         ("NO ANSWER - it does not say", "", None),
         ("unanswerable", "", None),
         ("The passage does not mention it.", "", None),
+        ('{"answer": null}', "", None),
+        ('"no answer" \u2013 it does not say', "", None),
+        ("No answer: Ada", "", None),
+        ("no answer\n\nQuestion: Who left?\nAnswer: Ada", "", None),
+        ("There is no answer in the passage.", "", None),
+        ("No answer is provided.", "", None),
+        ("The answer is not mentioned in the passage.", "", None),
+        ("I'm sorry, but the passage does not include that.", "", None),
+        ("The question cannot be answered from the passage.", "", None),
+        ("I cannot help with that.", None, None),
+        ("Answer:", None, None),
         ("", None, None),
         ('""', None, None),
         ("<think>It may be Ada", None, None),
@@ -91,3 +113,8 @@ def test_a_mistaken_spec_is_refused(fields, message):
 @pytest.mark.parametrize("typed", ["http://LocalHost:80/v1/", " http://localhost:80/v1/chat/completions"])
 def test_an_endpoint_has_one_spelling(typed):
     assert parse_spec({"recipe": "prompt", "model": "m", "endpoint": typed}).endpoint == "http://localhost:80/v1"
+
+
+def test_a_template_typed_on_one_line_can_have_line_breaks():
+    spec = parse_spec({"recipe": "prompt", "model": "m", "prompt": r"{context}\n{question}"})
+    assert spec.prompt == "{context}\n{question}"

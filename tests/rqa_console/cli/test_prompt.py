@@ -56,11 +56,13 @@ def test_a_run_stores_replies_and_costs_and_is_compared_with_a_reader(rqa, lab, 
     assert llm["cost"]["money"] == pytest.approx(90e-6)
     assert reader["cost"]["money"] == pytest.approx(reader["cost"]["seconds"]) != 0
     assert all(title in rqa("compare", "reader", "llm").out for title in ("s/question", "Tokens in", "Price/1,000"))
+    assert "1,000 cost 0.0900" in rqa("show", "llm").out
 
     cascade = rqa("compare", "reader", "llm", "--cascade", "--json").json
     assert cascade["points"][0] == {"share_sent": 0, "f1": pytest.approx(reader["f1"])}
     assert cascade["points"][-1] == {"share_sent": 100, "f1": pytest.approx(100)}
-    assert "least confident first" in rqa("compare", "reader", "llm", "--cascade").out
+    shown = rqa("compare", "reader", "llm", "--cascade").out
+    assert all(text in shown for text in ("least confident first", "Price/1,000", "0.0900"))
     assert rqa("compare", "reader", "llm", "--cascade", "-o", "cascade.png").status == 0
     assert Path("cascade.png").read_bytes().startswith(b"\x89PNG")
     assert "Name the small model first" in rqa("compare", "llm", "reader", "--cascade").err
@@ -129,6 +131,11 @@ def test_shots_need_seeds_and_are_used_when_asking(rqa, lab, server, flags, demo
     _, with_seeds = rqa("compare", "a", "b", "--seeds", 3, "--json").json["rows"]
     assert (with_seeds["seeds"], with_seeds["verdict"]) == (3, "better")
     assert server.requests[-1].body["messages"][:-1] != shots
+
+    server.requests.clear()
+    other_model = ["--model", "n", *flags[2:]]
+    rqa("run", "prompt", *other_model, "--limit", 2, "--shots", 2, "--train", demo_data / "cooking_train")
+    assert server.requests[-1].body["messages"][:-1] == shots  # --limit does not change them.
 
     server.respond = first_word
     asked = rqa("ask", "Who?", "--from", 2, "--text", "Ada left.", "--json").json

@@ -48,8 +48,9 @@ def test_each_run_gets_its_submitters_key_and_not_the_dispatchers(lab, server, f
     (keyless,) = lab.wait(lab.submit("prompt", **fields))
     assert keys_sent(server) == {"none"}
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    lab.answerer(keyless).ask("Who?", "Ada left.")
-    assert keys_sent(server) == {"none"}
+    for use in (lab.answerer, lab.probe):
+        with pytest.raises(InputError, match="unset OPENAI_API_KEY"):
+            use(keyless)
 
     server.requests.clear()
     (keyed,) = lab.wait(lab.submit("prompt", **fields | {"model": "n"}))

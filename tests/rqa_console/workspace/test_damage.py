@@ -223,11 +223,13 @@ def test_a_sweep_that_is_killed_queues_all_of_its_runs_or_none(lab, workspace, s
     assert len(lab.runs()) == queued
 
 
-def test_a_large_file_is_hashed_once_until_it_changes(tmp_path):
+def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
     path = tmp_path / "data"
     path.write_bytes(bytes(2 << 20))
-    first, before = files.sha256_of(path), files._sha256.cache_info().misses
-    assert (files.sha256_of(path), files._sha256.cache_info().misses) == (first, before)
+    first = files.sha256_of(path)
+    with monkeypatch.context() as patch:
+        patch.delattr("hashlib.file_digest")
+        assert files.sha256_of(path) == first
     with path.open("ab") as file:
         file.write(b"1")
     assert files.sha256_of(path) != first
