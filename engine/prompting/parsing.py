@@ -63,10 +63,11 @@ def parse_reply(reply: str, passage: str, abstentions: AbstentionPhrases) -> Par
         return ParsedReply(None, has_reasoning=True)
     has_reasoning = reasoning is not None
 
-    text = _declared_answer(text)
+    whole_text = _declared_answer(text)
+    text = _before_next_question(whole_text)
     lines = _answer_lines(text)
     # A quotation may span lines, so the whole text is tried first.
-    for candidate in (text, _after_lead_in(text), *lines):
+    for candidate in (whole_text, _after_lead_in(text), *lines):
         span = _find_quotation(candidate, passage)
         if span and not abstentions.matches(candidate, passage):
             return ParsedReply(span.of(passage), span.start, has_reasoning)
@@ -90,12 +91,17 @@ def _declared_answer(text: str) -> str:
     return text
 
 
-def _answer_lines(text: str) -> list[str]:
-    """The lines that may be the answer: the last one announced as such, and the first that is no introduction."""
+def _before_next_question(text: str) -> str:
+    """A reply up to the line where it starts to make up another passage or question."""
     text = text.strip()
     label = _PROMPT_LABEL.search(text)
     if label and label.start() > 0:  # At the start, it only repeats the prompt.
-        text = text[: label.start()]
+        return text[: label.start()]
+    return text
+
+
+def _answer_lines(text: str) -> list[str]:
+    """The lines that may be the answer: the last one announced as such, and the first that is no introduction."""
     lines = [_first_statement(_after_lead_in(text)), _first_statement(text)]
     return [line for line in lines if line]
 

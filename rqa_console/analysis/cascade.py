@@ -57,10 +57,12 @@ class Cascade:
 
     def cost_at(self, share_sent: float) -> Cost:
         """The mean cost of a question, if the small model reads all, and this percentage is passed on."""
-        parts = []
+        parts: list[float | None] = []
         for small, large in zip(*self.model_costs, strict=True):
-            is_known = small is not None and large is not None
-            parts.append(small + large * share_sent / 100 if is_known else None)
+            if small is None or large is None:
+                parts.append(None)
+            else:
+                parts.append(small + large * share_sent / 100)
         return Cost(*parts)
 
     @classmethod

@@ -103,7 +103,10 @@ def test_a_stopped_run_loses_no_reply_and_repeats_only_those_in_flight(rqa, lab,
     assert lab.wait(1)[0].status == {"kill": "interrupted", "cancel": "cancelled"}[how]
     released.set()
     assert lab.wait(*lab.resume(1))[0].f1 == 100
-    assert len(server.requests) == 34
+    # A cancelled worker may still store the four replies while it exits.
+    prompts = [request.prompt for request in server.requests]
+    assert len(set(prompts)) == 30
+    assert len(prompts) <= 34
 
 
 def test_a_run_on_an_endpoint_waits_for_no_device(lab, server, quick):
