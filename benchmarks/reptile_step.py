@@ -8,8 +8,9 @@ from pathlib import Path
 
 from torch import Tensor
 
+from engine.data.cutting import WindowCutter
 from engine.data.io.formats import read_dataset
-from engine.data.windows import Window, WindowCutter
+from engine.data.windows import Window
 from engine.model.device import choose_device
 from engine.model.reader import Reader
 from engine.model.source import find_model

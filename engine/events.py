@@ -34,6 +34,8 @@ EVERY_RUNS_METRICS = {
 }
 """The title of each metric that every training run logs. A method may log any others."""
 HAS_AND_NO_ANSWER_F1 = ("has_answer_f1", "no_answer_f1", "abstained")
+TASK_METRICS = ("span_f1", "overlap_f1", "retrieval_recall")
+"""The metrics of runs with several answers or with retrieval. Results have them both beside `f1` and in `metrics`."""
 METRIC_TITLES = EVERY_RUNS_METRICS | {
     "meta_val_loss": "meta-validation loss",
     "unadapted_meta_val_loss": "meta-validation loss before adapting",
@@ -78,6 +80,14 @@ class Score(TypedDict):
     """The percentage of questions whose answer, such as "a" or "-", is empty once normalized."""
 
 
+class StoredPart(TypedDict):
+    """One of the spans that together answer a question."""
+
+    text: str
+    start: int | None
+    confidence: float | None
+
+
 class StoredPrediction(TypedDict):
     """A system's answer to one question, with its scores."""
 
@@ -96,6 +106,13 @@ class StoredPrediction(TypedDict):
     """The best span's F1, even where the run abstained."""
     gold_tokens: NotRequired[int]
     """The length in tokens of the shortest gold answer that was located in the passage, or 0."""
+    parts: NotRequired[list[StoredPart]]
+    withheld_parts: NotRequired[list[StoredPart]]
+    """With `answers=all`, the spans that `text` joins, and those whose confidence was below the threshold."""
+    retrieved: NotRequired[float]
+    """If only some windows were read: how much of the gold answer they held, from 0 to 1."""
+    document: NotRequired[str]
+    """The name of the document that the answer is from, if that is not the question's own."""
 
 
 class AnsweredQuestion(TypedDict):

@@ -1,18 +1,23 @@
 """Cutting a run's examples into windows, and warning about those that do not fit. This module loads no torch."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from engine.augment import Augmented, Augmenter
 from engine.augment.probes import apply_probe
-from engine.data.examples import DataSet
+from engine.data.cutting import WindowCutter
+from engine.data.examples import DataSet, Example
 from engine.data.exposure import Exposure
 from engine.data.overlap import OVERLAP_NOTICE
 from engine.data.scripts import mostly_unspaced
 from engine.data.selection import SelectedData
-from engine.data.windows import WindowCutter, Windows
+from engine.data.windows import Windows
+from engine.display import format_count
 from engine.evaluation.languages import language_problem
+from engine.file_cache import document_cache
 from engine.monitor import Monitor
+from engine.retrieval.top_windows import PassageCollection, keep_top_windows, keep_training_windows
 from engine.spec import ReaderSpec, SupervisedSpec
 
 
@@ -36,9 +41,13 @@ def prepare(
     for dataset in selection.train:
         splits.train[dataset.name] = _cut_training_data(spec, dataset, cutter, monitor)
     for split in ("val", "test"):
+        collection = None
+        if spec.collection:
+            cache = document_cache(cutter.cache) if cutter.cache else None
+            collection = PassageCollection(selection.collections[split], cache)
         for dataset in getattr(selection, split):
             marked = replace(dataset, examples=exposure.marked(dataset.examples))
-            windows = _cut_scored_data(spec, split, marked, cutter, monitor)
+            windows = _cut_scored_data(spec, split, marked, cutter, collection, monitor)
             if windows is not None:
                 getattr(splits, split)[dataset.name] = windows
     return splits
@@ -60,6 +69,8 @@ def _cut_training_data(spec: ReaderSpec, dataset: DataSet, cutter: WindowCutter,
 
     windows = cutter.cut(examples, monitor.task(f"tokenizing train data: {name}"), name)
     windows.copies = copies
+    if spec.answers == "all":
+        windows = windows.with_all_answers()
     problems += windows.question_problems()
     unusable = windows.answers_in_no_window()
     if unusable:
@@ -68,6 +79,8 @@ def _cut_training_data(spec: ReaderSpec, dataset: DataSet, cutter: WindowCutter,
             "Raise --max-length or --overlap."
         )
     _warn_about("train", dataset, problems, monitor)
+    if spec.top_windows and not spec.reads_passages_only:
+        return keep_training_windows(windows, spec.top_windows, monitor.task(f"ranking train windows: {name}"))
     return windows
 
 
@@ -87,12 +100,17 @@ def _augmentation_problems(augmenter: Augmenter, augmented: Augmented) -> list[s
 
 
 def _cut_scored_data(
-    spec: ReaderSpec, split: str, dataset: DataSet, cutter: WindowCutter, monitor: Monitor
+    spec: ReaderSpec,
+    split: str,
+    dataset: DataSet,
+    cutter: WindowCutter,
+    collection: PassageCollection | None,
+    monitor: Monitor,
 ) -> Windows | None:
     """Cut a val or test data set into windows, and warn about any problems.
 
     If the run has a probe, a robustness test such as adding typos, that changes the examples first. Returns None if it
-    applies to none of them.
+    applies to none of them. With a `collection`, the windows come from all of its documents.
     """
     name = dataset.name
     examples = dataset.examples
@@ -103,8 +121,20 @@ def _cut_scored_data(
             monitor.warn(f"{split} data {name}: The probe {probe} applies to no question, so this data is not scored.")
             return None
 
-    windows = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"), name)
-    problems = windows.question_problems()
+    answers_are_parts = spec.answers == "all"
+    if collection:
+        monitor.task(f"searching the documents: {name}")
+        windows = collection.top_windows(examples, cutter, spec.top_windows, answers_are_parts, name)
+        problems = _collection_problems(examples)
+    else:
+        windows = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"), name)
+        if spec.top_windows:
+            progress = monitor.task(f"ranking {split} windows: {name}")
+            windows = keep_top_windows(windows, spec.top_windows, answers_are_parts, progress)
+        problems = []
+    if answers_are_parts:
+        windows = windows.with_all_answers()
+    problems += windows.question_problems()
     too_long = sum(length > spec.max_answer_length for length in windows.shortest_answer_lengths())
     if too_long:
         problems.append(
@@ -122,6 +152,20 @@ def _cut_scored_data(
             f"{split} data {name} {OVERLAP_NOTICE}. Questions on passages that were trained on: {trained_on:,}"
         )
     return windows
+
+
+def _collection_problems(examples: Sequence[Example]) -> list[str]:
+    """A warning about the questions that make sense only beside their own passage, or an empty list."""
+    passages_by_question: dict[str, set[str]] = {}
+    for example in examples:
+        passages_by_question.setdefault(example.question, set()).add(example.passage)
+    count = sum(len(passages_by_question[example.question]) > 1 for example in examples)
+    if not count:
+        return []
+    return [
+        f"The data asks {format_count(count, 'question')} of several documents. In a collection, nothing says which "
+        "document such a question is about, so its score is too low."
+    ]
 
 
 def _warn_about(split: str, dataset: DataSet, problems: list[str], monitor: Monitor) -> None:

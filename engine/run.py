@@ -8,18 +8,19 @@ from pathlib import Path
 
 import torch
 
+from engine.data.cutting import WindowCutter
 from engine.data.exposure import Exposure
 from engine.data.selection import DataFiles, SelectedData, select_examples
-from engine.data.windows import WindowCutter, Windows
+from engine.data.windows import Windows
 from engine.evaluation.scoring import Scoring
 from engine.events import Prepared
+from engine.file_cache import FileCache
 from engine.files import flush_with_permissions
 from engine.gc_pause import gc_paused
 from engine.model.cached_reader import Runtime
 from engine.model.device import Device, choose_device, precision_tip
 from engine.model.ensemble import OpenedModel, open_model
 from engine.model.inference_config import write_inference_config
-from engine.model.logit_cache import LogitCache
 from engine.model.memory import explaining_out_of_memory
 from engine.monitor import Monitor
 from engine.plugins import explaining_plugin_errors
@@ -69,7 +70,7 @@ class Inputs:
     cache: Path | None = None
     exposure: Exposure = field(default_factory=Exposure)
     """The data that the run's ancestors trained on, or used for model selection."""
-    logit_cache: LogitCache | None = None
+    logit_cache: FileCache | None = None
 
 
 def import_ahead() -> None:

@@ -84,6 +84,13 @@ class Portion(NamedTuple):
         answer_windows = size.answerable_share * (1 + share_in_overlap)
         return cls(questions, questions * windows, questions * answer_windows, questions * tokens)
 
+    def with_top_windows(self, count: int | None) -> "Portion":
+        """The portion that is left if each question reads at most `count` windows."""
+        if count is None or self.windows <= count * self.questions:
+            return self
+        windows = count * self.questions
+        return Portion(self.questions, windows, min(self.answer_windows, windows), self.tokens * windows / self.windows)
+
 
 @lru_cache(maxsize=256)  # Each run of a sweep asks again.
 def _windows_and_tokens_per_question(size: DataSize, max_length: int, overlap: int) -> tuple[float, float]:

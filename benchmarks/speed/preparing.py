@@ -9,12 +9,12 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 from benchmarks.speed.arena import BenchmarkConfig, peak_host_gb
+from engine.data.cutting import WindowCutter
 from engine.data.exposure import Exposure
 from engine.data.io.formats import read_dataset
 from engine.data.io.sources import named_files
 from engine.data.io.writing import write_squad
 from engine.data.selection import select_examples
-from engine.data.windows import WindowCutter
 from engine.files import sha256_of
 from engine.monitor import Monitor
 from engine.preparing import prepare as prepare_splits

@@ -12,9 +12,10 @@ import torch
 import transformers
 
 from benchmarks.speed.arena import BenchmarkConfig, Lap
+from engine.data.cutting import WindowCutter
 from engine.data.io.formats import read_dataset
 from engine.data.io.sources import named_files
-from engine.data.windows import Window, WindowCutter, Windows
+from engine.data.windows import Window, Windows
 from engine.model.device import DTYPES, choose_device, cpu_capabilities
 from engine.spec import FinetuneSpec, Precision, ReptileSpec
 

@@ -55,7 +55,7 @@ def rescoring(bench: Bench) -> None:
         first = version.run("run", "eval", "--model", ROBERTA, *data)
         version.run("run", "eval", "--model", TINY_ROBERTA, *data)
         again = version.run("run", "eval", "--model", ROBERTA, "--set", "no_answer_threshold=4", *data)
-        ensemble = version.run("run", "combine", "--from", "1,2", "--method", "ensemble", *data)
+        ensemble = version.run("run", "combine", "--from", 1, "--from", 2, "--method", "ensemble", *data)
         return {"Scoring RoBERTa": first, "Again, with another threshold": again, "An ensemble of two": ensemble}
 
     ours, release = map(score_four_times, bench.versions())

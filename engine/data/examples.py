@@ -24,6 +24,12 @@ class Span(NamedTuple):
         """The text that this span covers in `passage`."""
         return passage[self.start : self.end]
 
+    def holds(self, other: "Span") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
 
 @dataclass(frozen=True, slots=True)
 class Example:
@@ -48,6 +54,8 @@ class Example:
     """For a question that a run is scored on: whether it was used to select an ancestor's weights or the settings."""
     other_id: str = ""
     """A second id from the file. MRQA keeps the `id` of the original data set beside its own `qid`."""
+    answers_are_parts: bool = False
+    """Whether the file's format says that the gold answers are parts of one answer, and not alternatives."""
 
     @property
     def unlocated(self) -> bool:

@@ -4,10 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self, TypeVar
 
 from engine.data.documents import DOCUMENT_COLUMNS, MIN_DOCUMENTS, document_names
-from engine.data.examples import DataSet
+from engine.data.examples import DataSet, Example
 from engine.evaluation.languages import count_languages
 from engine.workload import count_words_and_punctuation
 
@@ -35,15 +36,28 @@ class DataProfile:
     """A few values of each column that can name a document: enough to tell whether it does."""
     columns: list[str]
     """The names of the extra columns."""
+    # The questions that have several gold answers, by how those seem to be meant.
+    stated_parts: int = 0
+    """The file's format says that they are parts of one answer."""
+    separate_answers: int = 0
+    """They stand apart in the passage, so they may be parts of one answer."""
+    alternative_answers: int = 0
+    """Some overlap, as when several people have marked the same answer."""
 
     @classmethod
     def of(cls, dataset: DataSet) -> Self:
         """Count one data set's questions, passages, answer lengths and languages, from which settings are chosen."""
         examples = dataset.examples
         labelled = len(examples) if dataset.labelled else 0
-        answers = [example.spans[0].of(example.passage) for example in examples if example.spans]
+        answers = []
+        for example in examples:
+            spans = example.spans if example.answers_are_parts else example.spans[:1]
+            answers += [span.of(example.passage) for span in spans]
         # A few values of each column are enough to tell whether it names documents.
         documents = {column: sorted(names)[:MIN_DOCUMENTS] for column, names in document_names(examples).items()}
+        with_several = [example for example in examples if len(example.answers) > 1]
+        unstated = [example for example in with_several if not example.answers_are_parts]
+        separate_answers = sum(map(_has_separate_answers, unstated))
         return cls(
             labelled=labelled,
             unanswerable=dataset.unanswerable,
@@ -53,6 +67,9 @@ class DataProfile:
             languages=dict(count_languages(example.passage for example in examples)),
             documents=documents,
             columns=list(dict.fromkeys(name for example in examples for name, _ in example.columns)),
+            stated_parts=len(with_several) - len(unstated),
+            separate_answers=separate_answers,
+            alternative_answers=len(unstated) - separate_answers,
         )
 
     @classmethod
@@ -70,7 +87,15 @@ class DataProfile:
             languages=_add_counts(profile.languages for profile in profiles),
             documents=documents,
             columns=_distinct_values(profile.columns for profile in profiles),
+            stated_parts=sum(profile.stated_parts for profile in profiles),
+            separate_answers=sum(profile.separate_answers for profile in profiles),
+            alternative_answers=sum(profile.alternative_answers for profile in profiles),
         )
+
+    @property
+    def states_parts(self) -> bool:
+        """Whether the format says of most questions with several answers that those are parts of one."""
+        return self.stated_parts > self.alternative_answers
 
     def answer_length(self, share: float) -> int:
         """A quantile of the answers' lengths in tokens, such as the 99th percentile for 0.99. 0 with no answers."""
@@ -81,6 +106,12 @@ class DataProfile:
             if covered >= needed:
                 return length
         return 0
+
+
+def _has_separate_answers(example: Example) -> bool:
+    """Whether each of an example's gold answers is in the passage, and no two overlap there."""
+    are_located = len(example.spans) >= len(example.answers)
+    return are_located and not any(first.overlaps(second) for first, second in pairwise(sorted(example.spans)))
 
 
 def estimated_tokens(text: str) -> int:

@@ -1,7 +1,7 @@
 """Choosing the examples that a run trains on and those that it is scored on, so that the two stay apart."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -37,6 +37,8 @@ class SelectedData:
     test: list[DataSet]
     excluded_from_training: int = 0
     """The number of training questions that were dropped because the val or test data has their passage."""
+    collections: Mapping[str, Sequence[Example]] = field(default_factory=dict)
+    """For val and test, every example of the split's files. A limit or a fold must not make a search easier."""
 
     def examples(self, split: str) -> list[Example]:
         """The examples of all data sets in the split "train", "val" or "test"."""
@@ -62,6 +64,10 @@ def select_examples(
     train, val, test = (
         _read_split(spec, split, files.get(split, {}), cache_folder, monitor, read_options or {}) for split in SPLITS
     )
+    collections = {
+        split: [example for dataset in datasets for example in dataset.with_unlabelled().examples]
+        for split, datasets in (("val", val), ("test", test))
+    }
     if spec.reads_passages_only:  # No labels are needed, so the unlabelled questions' passages count too.
         train = [dataset.with_unlabelled() for dataset in train]
     elif not spec.needs_answers("train"):  # A teacher model supplies the targets.
@@ -95,7 +101,7 @@ def select_examples(
     train = [dataset.limited(spec.limit_of("train")).limited(shots, spec.seed) for dataset in train]
     val = [dataset.limited(spec.limit_of("val")) for dataset in val]
     test = [dataset.limited(spec.limit_of("test")) for dataset in test]
-    return SelectedData(train, val, test, excluded)
+    return SelectedData(train, val, test, excluded, collections)
 
 
 def _read_split(

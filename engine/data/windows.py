@@ -1,34 +1,19 @@
-"""Cutting examples into the overlapping windows that a model sees.
+"""Windows: the overlapping stretches of a passage that a model sees, each with the question."""
 
-Each passage is tokenized once and whole, and windows are ranges over its tokens. The tokenizer's own
-overflow handling is not used, because some of its releases silently drop windows.
-"""
-
-import hashlib
 import unicodedata
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
-from itertools import pairwise
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
 
 from engine.data.examples import Example, Span
+from engine.data.excerpts import Retrieval
 from engine.data.spans import trim_span
-from engine.data.tokens import Ints, Template, copy_for_raw_text, tokenize
+from engine.data.tokens import Ints, Template
 from engine.display import format_count
-from engine.events import OnProgress
-from engine.files import atomic_write
-
-MIN_EXAMPLES_TO_CACHE = 2000
-_CACHE_VERSION = 2
-_MAX_QUESTION_SHARE = 0.75
-"""How much of a window a question may fill, unless a limit in tokens is given."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +30,8 @@ class Window:
     dataset: str = field(default="", kw_only=True)
     index: int = field(default=-1, kw_only=True)
     """The window's index among those of its data set."""
+    parts: Sequence[tuple[int, int]] | None = field(default=None, kw_only=True)
+    """With `answers=all`, the first and last token of every gold span in the window. `answer` is the first of them."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -55,7 +42,7 @@ class Window:
         return np.arange(self.passage_start, self.passage_start + self.passage_length)
 
 
-class _WindowArrays(NamedTuple):
+class WindowArrays(NamedTuple):
     """Tokenized examples and their windows. The field names are the keys of the cache files."""
 
     passage_ids: Ints
@@ -82,7 +69,7 @@ class Windows:
         self,
         examples: Sequence[Example],
         dataset: str,
-        arrays: _WindowArrays,
+        arrays: WindowArrays,
         template: Template,
         max_question_tokens: int,
     ) -> None:
@@ -93,11 +80,55 @@ class Windows:
         """(windows,): the index of each window's example."""
         self.copies: Mapping[int, Sequence[int]] = {}
         """From an example's index to those of its augmented copies. Each epoch trains on it or on one of them."""
+        self.retrievals: Sequence[Retrieval] | None = None
+        """If these are only the windows that a search ranked highest: what it found for each example."""
         self._arrays = arrays
         self._template = template
         self._max_question_tokens = max_question_tokens
         # Example i has the windows from _window_bounds[i] up to _window_bounds[i + 1].
         self._window_bounds = np.searchsorted(self.example_of, np.arange(len(examples) + 1))
+        # (examples, 2): where each whole passage starts and stops in the flat arrays, even if windows are left out.
+        self._passage_ranges = self._ranges_read()
+        # With `answers=all`, the first and last token of each gold span, as a (spans, 2) array for each example.
+        self._part_tokens: list[Ints] | None = None
+
+    def _ranges_read(self) -> Ints:
+        """(examples, 2): where each example's first window starts in the flat arrays, and where its last one stops."""
+        _, first_token, length = self._arrays.rows.T
+        first_windows = self._window_bounds[:-1]
+        last_windows = self._window_bounds[1:] - 1
+        return np.column_stack([first_token[first_windows], (first_token + length)[last_windows]])
+
+    def only(self, indices: Sequence[int]) -> Self:
+        """A copy with only these windows. The indices must ascend, and include a window of every example."""
+        subset = copy(self)
+        subset._arrays = self._arrays._replace(rows=self._arrays.rows[list(indices)])
+        subset.example_of = subset._arrays.rows[:, 0]
+        subset._window_bounds = np.searchsorted(subset.example_of, np.arange(len(self.examples) + 1))
+        return subset
+
+    def with_all_answers(self) -> Self:
+        """A copy in which every gold span is part of the answer, and not only each example's first."""
+        marked = copy(self)
+        marked._part_tokens = [self._gold_tokens(index) for index in range(len(self.examples))]
+        return marked
+
+    def _gold_tokens(self, example_index: int) -> Ints:
+        """(spans, 2): the first and last token of each of an example's gold spans, in the flat arrays."""
+        start, stop = self._passage_ranges[example_index]
+        offsets = self._arrays.passage_offsets[start:stop]
+        tokens_by_span = [tokens_overlapping(offsets, span) for span in self.examples[example_index].spans]
+        first_and_last = [tokens[[0, -1]] for tokens in tokens_by_span if len(tokens)]
+        return np.array(first_and_last, dtype=np.int64).reshape(-1, 2) + int(start)
+
+    def indices_of(self, example_index: int) -> range:
+        """The indices of an example's windows."""
+        return range(self._window_bounds[example_index], self._window_bounds[example_index + 1])
+
+    def span_of(self, index: int) -> Span:
+        """The characters of its passage that a window holds."""
+        length = int(self._arrays.rows[index, 2])
+        return self.characters(index, 0, length - 1) if length else Span(0, 0)
 
     def __len__(self) -> int:
         return len(self._arrays.rows)
@@ -116,12 +147,21 @@ class Windows:
         ids, segments = self._template.join(question[: self._max_question_tokens], passage)
         passage_start = len(ids) - len(self._template.after) - length
 
-        answer = (0, 0)  # This stands for "the whole answer is not in this window".
-        # Counted from the window's first passage token. Both are negative if the example has no answer span.
-        answer_first, answer_last = (arrays.answer_tokens[example] - first_token).tolist()
-        if answer_first >= 0 and answer_last < length:
-            answer = (passage_start + answer_first, passage_start + answer_last)
-        return Window(ids, segments, passage_start, length, answer, dataset=self.dataset, index=int(index))
+        held = self._answers_in(index) + passage_start
+        answers = [(first, last) for first, last in held.tolist()]
+        answer = answers[0] if answers else (0, 0)  # (0, 0) stands for "no whole answer is in this window".
+        parts = None if self._part_tokens is None else answers
+        return Window(ids, segments, passage_start, length, answer, dataset=self.dataset, index=int(index), parts=parts)
+
+    def _answers_in(self, index: int) -> Ints:
+        """(spans, 2): the first and last token of each answer that a window holds whole, counted within its text."""
+        example, first_token, length = self._arrays.rows[index].tolist()
+        if self._part_tokens is None:
+            tokens = self._arrays.answer_tokens[example : example + 1] - first_token  # Negative if there is no answer.
+        else:
+            tokens = self._part_tokens[example] - first_token
+        held: Ints = tokens[(tokens[:, 0] >= 0) & (tokens[:, 1] < length)]
+        return held
 
     def count_tokens(self) -> int:
         """The number of tokens in all the windows together."""
@@ -148,19 +188,9 @@ class Windows:
         lengths: list[int] = self.answer_lengths().tolist()
         for example_index, example in enumerate(self.examples):
             if len(example.spans) > 1:
-                start, stop = self._passage_token_range(example_index)
-                offsets = self._arrays.passage_offsets[start:stop]
-                lengths[example_index] = min(len(_tokens_overlapping(offsets, span)) for span in example.spans)
+                gold_tokens = self._gold_tokens(example_index).tolist()
+                lengths[example_index] = min((last - first + 1 for first, last in gold_tokens), default=0)
         return lengths
-
-    def _passage_token_range(self, example_index: int) -> tuple[int, int]:
-        """Where an example's whole passage starts and stops in the flat arrays of passage tokens."""
-        first_window = self._window_bounds[example_index]
-        last_window = self._window_bounds[example_index + 1] - 1
-        # A window's row is (its example, its first passage token, its number of passage tokens).
-        _, start, _ = self._arrays.rows[first_window].tolist()
-        _, last_window_start, last_window_length = self._arrays.rows[last_window].tolist()
-        return start, last_window_start + last_window_length
 
     def answers_in_no_window(self) -> int:
         """The number of examples whose answer is in the passage, but is cut by the edge of every window near it."""
@@ -174,7 +204,9 @@ class Windows:
         return windows_with_answer > 0
 
     def hold_answers(self) -> NDArray[np.bool_]:
-        """(windows,): whether the window contains its example's whole answer."""
+        """(windows,): whether the window contains its example's whole answer or, with `answers=all`, a part of it."""
+        if self._part_tokens is not None:
+            return np.array([len(self._answers_in(index)) > 0 for index in range(len(self))], dtype=bool)
         # Both the windows and the answers are given as indices into one array of all passages' tokens.
         _, first_token, length = self._arrays.rows.T
         answer_first, answer_last = self._arrays.answer_tokens[self.example_of].T
@@ -190,16 +222,18 @@ class Windows:
         return self.examples[int(self.example_of[index])].passage
 
     def place_in_passage(self, index: int) -> tuple[int, int, int]:
-        """Where a window lies in its passage.
+        """Where a window lies in the stretch of its passage that is read, from the first window to the last.
 
-        Returns the index of its example's first window, the number of passage tokens before the window, and the
-        number of tokens in the whole passage.
+        Returns the index of its example's first window, the number of the stretch's tokens before the window, and the
+        number of tokens in the whole stretch.
         """
-        # Token indices count through all passages, which lie end to end in one array.
-        example_index, first_token, _ = self._arrays.rows[index].tolist()
-        first_window = int(self._window_bounds[example_index])
-        passage_start, passage_stop = self._passage_token_range(example_index)
-        return first_window, first_token - passage_start, passage_stop - passage_start
+        # A row has the window's example, its first token among those of all passages, and its number of tokens.
+        rows = self._arrays.rows
+        example_index, first_token, _ = rows[index].tolist()
+        indices = self.indices_of(example_index)
+        start = int(rows[indices[0], 1])
+        _, last_start, last_length = rows[indices[-1]].tolist()
+        return indices[0], first_token - start, last_start + last_length - start
 
     def question_problems(self) -> list[str]:
         """A warning about the questions that are too long for the model to see whole, or an empty list."""
@@ -214,7 +248,7 @@ class Windows:
     def tokens_of(self, index: int, span: Span) -> tuple[int, int] | None:
         """The positions in window `index` of a character span's first and last token. None unless it holds them all."""
         offsets = self.offsets(index)
-        tokens = _tokens_overlapping(offsets, span)
+        tokens = tokens_overlapping(offsets, span)
         if len(tokens) == 0:
             return None
         window_start = offsets[0, 0]
@@ -246,115 +280,6 @@ class Windows:
         return trim_span(passage, Span(start, max(start, end)))
 
 
-class WindowCutter:
-    """Cuts examples into windows, with one tokenizer and one window size.
-
-    A window has at most `max_length` tokens, and shares `overlap` passage tokens with the next. `cache` is a folder in
-    which the windows of large data sets are kept by content.
-    """
-
-    def __init__(
-        self,
-        tokenizer: Tokenizer,
-        max_length: int,
-        overlap: int,
-        cache: Path | None = None,
-        max_question_length: int | None = None,
-    ) -> None:
-        """Windows have up to `max_length` tokens, and share `overlap` with the next. `cache` is a folder for them."""
-        self.cache = cache
-        self._tokenizer = copy_for_raw_text(tokenizer)
-        self._template = Template.of(tokenizer)  # The special tokens around a question and its passage.
-        self._overlap = overlap
-        # The number of tokens that the question and the passage share, beside the special tokens.
-        self._text_tokens_per_window = max_length - len(self._template)
-        if max_question_length is None:
-            self._max_question_tokens = int(self._text_tokens_per_window * _MAX_QUESTION_SHARE)
-        else:
-            # Half of the room beyond the overlap is kept for new passage tokens, so that the windows advance.
-            room_beyond_overlap = self._text_tokens_per_window - overlap
-            self._max_question_tokens = min(max_question_length, room_beyond_overlap // 2)
-
-    def cut(
-        self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None, dataset: str = ""
-    ) -> Windows:
-        """Tokenize the examples and cut them into windows. Each window carries the name `dataset`."""
-        if self.cache is None or len(examples) < MIN_EXAMPLES_TO_CACHE:
-            arrays = self._build_arrays(examples, progress)
-        else:
-            cache_file = self.cache / f"{self._cache_key(examples)}.npz"
-            arrays = self._load_or_build_arrays(examples, progress, cache_file)
-        return Windows(examples, dataset, arrays, self._template, self._max_question_tokens)
-
-    def _load_or_build_arrays(
-        self, examples: Sequence[Example], progress: OnProgress, cache_file: Path
-    ) -> _WindowArrays:
-        """Load the arrays from the cache file. If it is missing or damaged, build them and save them there."""
-        with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(cache_file) as stored:
-            return _WindowArrays(**stored)
-        arrays = self._build_arrays(examples, progress)
-        with suppress(OSError):  # A cache that cannot be written costs only time.
-            cache_file.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(cache_file) as partial, partial.open("wb") as file:
-                np.savez(file, **arrays._asdict())
-        return arrays
-
-    def _cache_key(self, examples: Sequence[Example]) -> str:
-        """A hash of all that the windows depend on: the sizes, the tokenizer, the texts and the first answer spans."""
-        settings = f"{_CACHE_VERSION} {self._text_tokens_per_window} {self._overlap} {self._max_question_tokens}"
-        digest = hashlib.sha256(settings.encode())
-        digest.update(self._tokenizer.to_str().encode())
-        passage = None
-        for example in examples:
-            if example.passage != passage:  # Questions on one passage usually follow each other.
-                passage = example.passage
-                digest.update(f"passage {len(passage)} {passage}".encode())
-            digest.update(f"question {example.spans[:1]} {len(example.question)} {example.question}".encode())
-        return digest.hexdigest()
-
-    def _stride(self, passage_capacity: int) -> int:
-        """How many tokens apart a question's windows begin, if each has room for `passage_capacity` passage tokens."""
-        stride_with_full_overlap = passage_capacity - self._overlap
-        # A long question leaves so little room that the windows would hardly advance. They then overlap less.
-        stride_without_question = self._text_tokens_per_window - self._overlap
-        min_stride = min(passage_capacity, stride_without_question) // 2
-        return max(stride_with_full_overlap, min_stride)
-
-    def _build_arrays(self, examples: Sequence[Example], progress: OnProgress) -> _WindowArrays:
-        """Tokenize each distinct passage and each question, find the answers' tokens, and lay out the windows."""
-        passages = list(dict.fromkeys(example.passage for example in examples))
-        questions = [example.question.strip() for example in examples]
-        text_count = len(passages) + len(questions)
-        passage_ids, passage_offsets, passage_bounds = tokenize(
-            self._tokenizer, passages, lambda done, _: progress(done, text_count)
-        )
-        question_ids, _, question_bounds = tokenize(
-            self._tokenizer, questions, lambda done, _: progress(len(passages) + done, text_count)
-        )
-        token_ranges = dict(zip(passages, pairwise(passage_bounds.tolist()), strict=True))
-        question_lengths = np.minimum(np.diff(question_bounds), self._max_question_tokens)
-        passage_capacities = (self._text_tokens_per_window - question_lengths).tolist()
-
-        answer_tokens = np.full((len(examples), 2), -1, dtype=np.int64)  # First and last token, or -1 for no answer.
-        rows = []  # For each window: its example, its first passage token, and its number of passage tokens.
-        for index, (example, capacity) in enumerate(zip(examples, passage_capacities, strict=True)):
-            passage_start, passage_stop = token_ranges[example.passage]
-            if example.spans:
-                tokens = _tokens_overlapping(passage_offsets[passage_start:passage_stop], example.spans[0])
-                if len(tokens) > 0:
-                    answer_tokens[index] = passage_start + tokens[0], passage_start + tokens[-1]
-
-            # A window that started within the last `overlap` tokens would add nothing to the one before it.
-            # Every example gets at least one window, even if its passage is empty.
-            stride = self._stride(capacity)
-            overlap = capacity - stride
-            starts = range(passage_start, max(passage_stop - overlap, passage_start + 1), stride)
-            rows += [(index, start, min(capacity, passage_stop - start)) for start in starts]
-
-        row_array = np.array(rows, dtype=np.int64).reshape(-1, 3)
-        return _WindowArrays(passage_ids, passage_offsets, question_ids, question_bounds, answer_tokens, row_array)
-
-
-def _tokens_overlapping(offsets: Ints, span: Span) -> Ints:
+def tokens_overlapping(offsets: Ints, span: Span) -> Ints:
     """The indices of the tokens that share a character with the span. `offsets` (tokens, 2) has their characters."""
     return np.flatnonzero((offsets[:, 0] < span.end) & (offsets[:, 1] > span.start))

@@ -1,28 +1,30 @@
 """Running a span reader over the questions of one split, in a way that can be stopped and resumed."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby, tee
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.data.windows import Window, Windows
+from engine.evaluation.all_spans import AllSpansTracker
 from engine.evaluation.confidence import Candidate
 from engine.evaluation.decoding import COURSE_MAX_ANSWER_LENGTH, Logits, decode
 from engine.evaluation.grader import Grader
-from engine.evaluation.metric_registry import Metric
-from engine.evaluation.metrics import grade
+from engine.evaluation.metric_registry import RETRIEVAL_RECALL, Metric
+from engine.evaluation.predicted import (
+    CONFIDENCES,
+    PARTS,
+    Predicted,
+    PredictionBuilder,
+    parts_as_candidates,
+)
 from engine.evaluation.span_tracking import BestSpanTracker, ConfidenceTracker, ResumeState
 from engine.events import Answered, OnProgress, Score
 from engine.spec import ReaderSpec
 from engine.systems.base import Prediction
-
-Predicted = dict[str, NDArray[Any]]
-"""By decoder, the character span predicted for each question, shaped (questions, 2). Also holds `CONFIDENCES`."""
-CONFIDENCES = "ratings"
-"""The key in `Predicted`, and so in checkpoints, of the array from `ConfidenceTracker.confidence_table`."""
 
 
 class EvaluationResult(NamedTuple):
@@ -103,6 +105,8 @@ class _DataSetPass(NamedTuple):
     """The best spans, by decoder."""
     main_tracker: ConfidenceTracker
     """The tracker of the run's own decoder, which also computes confidences."""
+    parts_tracker: AllSpansTracker | None
+    """With `answers=all`, the spans that may be parts of each answer."""
 
     def count_windows_read(self) -> int:
         is_read = ~np.isnan(self.losses)  # A window's loss is NaN until the window has been read.
@@ -122,11 +126,13 @@ class Evaluator:
         language: str | None = None,
         mention_bonus: float = 0.0,
         extra_metrics: Sequence[Metric] = (),
+        span_threshold: float | None = None,
     ) -> None:
         """`decoder` names the rule that picks an answer from the logits.
 
         With a `threshold`, the model abstains if "no answer" beats a question's best span by more than that.
-        `mention_bonus` favours answers that the passage mentions often.
+        `mention_bonus` favours answers that the passage mentions often. With a `span_threshold`, an answer is all the
+        spans that reach that confidence.
         """
         self.split = split
         self.decoder = decoder
@@ -138,8 +144,13 @@ class Evaluator:
         self._language = language
         # The bonus is added to logits, and only the decoder `exact` ranks all spans by their plain logits.
         self._mention_bonus = mention_bonus if decoder == "exact" else 0.0
-        examples = {name: windows.examples for name, windows in datasets.items()}
-        self._grader = Grader(split, examples, language, extra_metrics)
+        self._span_threshold = span_threshold
+
+        self._builder = PredictionBuilder(datasets, language)
+        if any(windows.retrievals is not None for windows in datasets.values()):
+            extra_metrics = [*extra_metrics, RETRIEVAL_RECALL]
+        examples = self._builder.labelled_examples
+        self._grader = Grader(split, examples, language, extra_metrics, answers_are_parts=span_threshold is not None)
 
     @property
     def question_count(self) -> int:
@@ -163,6 +174,7 @@ class Evaluator:
             spec.language,
             spec.mention_bonus,
             extra_metrics,
+            spec.span_threshold if spec.answers == "all" else None,
         )
 
     def predict(
@@ -197,6 +209,8 @@ class Evaluator:
                 for decoder, tracker in dataset_pass.trackers.items():
                     best_spans = decode(decoder, logits, batch.windows, self._max_answer_length)
                     tracker.add_batch(batch.indices, best_spans, batch.windows, logits)
+                if dataset_pass.parts_tracker:
+                    dataset_pass.parts_tracker.add_batch(batch.indices, batch.windows, logits)
                 dataset_pass.losses[batch.indices] = _cross_entropy(logits, batch.windows)
                 done += len(logits)
                 progress(done, total)
@@ -219,7 +233,10 @@ class Evaluator:
         for decoder in self.decoders:
             if decoder != self.decoder:
                 trackers[decoder] = BestSpanTracker(windows, resume_state, f"{key} {decoder}")
-        return _DataSetPass(losses, trackers, main_tracker)
+        parts_tracker = None
+        if self._span_threshold is not None:
+            parts_tracker = AllSpansTracker(windows, resume_state, key, self._max_answer_length)
+        return _DataSetPass(losses, trackers, main_tracker, parts_tracker)
 
     def _collect_results(self, passes: Mapping[str, _DataSetPass]) -> EvaluationResult:
         """Join what was gathered on each data set into one result: predicted spans, confidences and the mean loss."""
@@ -229,11 +246,16 @@ class Evaluator:
         main_trackers = [dataset_pass.main_tracker for dataset_pass in passes.values()]
         # The confidences of the run's own decoder go into the same dict, so that they are saved with the spans.
         spans[CONFIDENCES] = np.concatenate([tracker.confidence_table() for tracker in main_trackers])
+        parts_trackers = [dataset_pass.parts_tracker for dataset_pass in passes.values()]
+        if self._span_threshold is not None:
+            spans[PARTS] = np.concatenate([tracker.table for tracker in parts_trackers if tracker])
 
         losses = np.concatenate([passes[name].losses[windows.trainable()] for name, windows in self._datasets.items()])
         metrics = {"val_loss": float(losses.mean())} if len(losses) else {}
 
         def list_candidates() -> list[list[Candidate]]:
+            if self._span_threshold is not None:
+                return list(map(parts_as_candidates, self._predictions(spans, self.decoder)))
             return [candidates for tracker in main_trackers for candidates in tracker.candidates()]
 
         return EvaluationResult(spans, list_candidates, metrics)
@@ -245,32 +267,16 @@ class Evaluator:
     def answers(self, predicted: Predicted) -> Iterator[Answered]:
         """Make the events that store every decoder's predictions, one event for each passage."""
         by_decoder = {decoder: self._predictions(predicted, decoder) for decoder in self.decoders}
-        by_decoder[self.decoder] = self._add_calibration_data(by_decoder[self.decoder], predicted)
+        if self._span_threshold is None:
+            by_decoder[self.decoder] = self._builder.with_calibration_data(by_decoder[self.decoder], predicted)
         return self._grader.answers(by_decoder)
 
     def _predictions(self, predicted: Predicted, decoder: str) -> list[Prediction]:
-        """Turn one decoder's character spans into the texts that they cover."""
-        spans = predicted[decoder].tolist()
-        return [
-            Prediction(example.passage[start:end], start)
-            for example, (start, end) in zip(self._grader.examples, spans, strict=True)
-        ]
-
-    def _add_calibration_data(self, predictions: Sequence[Prediction], predicted: Predicted) -> list[Prediction]:
-        """Add to each prediction what `rqa calibrate` needs to try other thresholds without running the model."""
-        gold_lengths = [length for windows in self._datasets.values() for length in windows.shortest_answer_lengths()]
-        completed = []
-        for position, (prediction, example) in enumerate(zip(predictions, self._grader.examples, strict=True)):
-            extras: dict[str, float] = {"gold_tokens": gold_lengths[position]}
-            confidence = None
-            if CONFIDENCES in predicted:  # The predictions in an early release's checkpoint have none.
-                # The best span, even if the model abstained, and by how much it beat "no answer".
-                confidence, margin, start, end = predicted[CONFIDENCES][position].tolist()
-                best_span_text = example.passage[int(start) : int(end)]
-                extras["margin"] = margin
-                extras["span_f1"] = grade(best_span_text, example.answers, self._language).f1
-            completed.append(replace(prediction, confidence=confidence, extras=extras))
-        return completed
+        """Each question's prediction by one decoder. With `answers=all`, the run's own gives sets of spans."""
+        if decoder == self.decoder and self._span_threshold is not None:
+            may_abstain = self._no_answer_threshold is not None
+            return self._builder.sets_of_spans(predicted[PARTS], self._span_threshold, may_abstain)
+        return self._builder.single_spans(predicted[decoder])
 
 
 def _cross_entropy(logits: Logits, windows: Sequence[Window]) -> NDArray[np.float32]:

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from engine.data.examples import Example
 from engine.evaluation.answer_statistics import AnswerWithF1, answer_statistics
-from engine.evaluation.metric_registry import FOR_FREE_TEXT, Metric, weighted_mean
-from engine.evaluation.metrics import AnswerScore, grade, mean_f1_and_em
+from engine.evaluation.metric_registry import FOR_FREE_TEXT, FOR_SEVERAL_ANSWERS, Metric, weighted_mean
+from engine.evaluation.metrics import mean_f1_and_em
+from engine.evaluation.set_metrics import distinct_answers, grade_prediction
 from engine.evaluation.trivial import TrivialBaseline, best_trivial_baseline, trivial_scores
 from engine.events import ALL_DATASETS, Answered, AnsweredQuestion, Score
 from engine.systems.base import Prediction
@@ -25,20 +26,26 @@ class Grader:
         datasets: Mapping[str, Sequence[Example]],
         language: str | None,
         extra_metrics: Sequence[Metric] = (),
+        answers_are_parts: bool = False,
     ) -> None:
+        """With `answers_are_parts`, a prediction is a set of spans, and is scored against all the gold answers."""
+        self._answers_are_parts = answers_are_parts
         self.split = split
         self.examples = [example for examples in datasets.values() for example in examples]
         self._dataset_names = [name for name, examples in datasets.items() for _ in examples]
         self._language = language
         # Beside F1 and EM, every system gets the metrics that suit answers in free text, such as recall.
         self._metrics = list(dict.fromkeys([*FOR_FREE_TEXT, *extra_metrics]))
+        if answers_are_parts:
+            self._metrics += FOR_SEVERAL_ANSWERS
 
     def scores(self, predictions: Sequence[Prediction], decoder: str) -> list[Score]:
         """Score the predictions. Returns the score over all the questions, and then the score of each data set."""
+        predictions = self._in_scored_form(predictions)
         grades = []
         answers = []
         for prediction, example in zip(predictions, self.examples, strict=True):
-            answer_score = self._grade(prediction, example)
+            answer_score = grade_prediction(prediction, example.answers, self._language)
             grades.append(answer_score)
             answers.append(AnswerWithF1(prediction.text, answer_score.f1, example.answers, prediction.is_missing))
         by_metric = {
@@ -70,6 +77,7 @@ class Grader:
 
     def answers(self, by_decoder: Mapping[str, Sequence[Prediction]]) -> Iterator[Answered]:
         """Yield an event for each passage, with its questions and every decoder's predictions for them."""
+        by_decoder = {decoder: self._in_scored_form(predictions) for decoder, predictions in by_decoder.items()}
 
         def dataset_and_passage(position: int) -> tuple[str, str]:
             return self._dataset_names[position], self.examples[position].passage
@@ -100,21 +108,32 @@ class Grader:
 
     def _stored_prediction(self, prediction: Prediction, example: Example) -> Any:
         """Grade a prediction, and return it as a `StoredPrediction`."""
-        f1, em = self._grade(prediction, example)
-        stored = {"text": prediction.text, "start": prediction.start, "f1": f1, "em": em, **prediction.extras}
+        f1, em = grade_prediction(prediction, example.answers, self._language)
+        stored: dict[str, Any] = {
+            "text": prediction.text,
+            "start": prediction.start,
+            "f1": f1,
+            "em": em,
+            **prediction.extras,
+        }
         if prediction.confidence is not None:
             stored["confidence"] = prediction.confidence
         if prediction.reply is not None:
             stored["reply"] = prediction.reply
         if prediction.is_missing:
             stored["missing"] = True
+        if prediction.parts is not None:
+            stored["parts"] = [part._asdict() for part in prediction.parts]
+            stored["withheld_parts"] = [part._asdict() for part in prediction.withheld_parts]
+        if prediction.document:
+            stored["document"] = prediction.document
         return stored
 
-    def _grade(self, prediction: Prediction, example: Example) -> AnswerScore:
-        """The F1 and EM of a prediction. A missing prediction scores 0, even on an unanswerable question."""
-        if prediction.is_missing:
-            return AnswerScore(0.0, 0.0)
-        return grade(prediction.text, example.answers, self._language)
+    def _in_scored_form(self, predictions: Sequence[Prediction]) -> Sequence[Prediction]:
+        """The predictions as they are or, if the gold answers are parts of one, each as a set of spans."""
+        if not self._answers_are_parts:
+            return predictions
+        return [prediction.as_parts() for prediction in predictions]
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -127,7 +146,13 @@ class Grader:
     @cached_property
     def _trivial_baselines(self) -> dict[str, TrivialBaseline]:
         """For each data set, the best baseline that ignores the question. All of a run's evaluations share it."""
-        scores = trivial_scores(((example.passage, example.answers) for example in self.examples), self._language)
+        questions = []
+        for example in self.examples:
+            answers = example.answers
+            if answers and self._answers_are_parts:  # F1 is then over the words of all of them.
+                answers = (" ".join(distinct_answers(answers, self._language)),)
+            questions.append((example.passage, answers))
+        scores = trivial_scores(questions, self._language)
         return {name: best_trivial_baseline(_select(scores, positions)) for name, positions in self._positions.items()}
 
 

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from engine.data.examples import Example
 from engine.data.scripts import count_words
 from engine.errors import InputError
-from engine.evaluation.metrics import contains_gold, gold_recall, grade
+from engine.evaluation.metrics import contains_gold, gold_recall
+from engine.evaluation.set_metrics import Match, grade_prediction, match_spans, match_words
 from engine.plugins import PLUGIN_HINT, explaining_plugin_errors, with_plugin_entries
 from engine.systems.base import Prediction
 
 PerQuestion = Callable[[str, Example, str | None], float]
-"""A function that takes a predicted text, its example and the run's language, and returns a number."""
+"""A plug-in's metric: it takes a predicted text, its example and the run's language, and returns a number."""
+_OfPrediction = Callable[[Prediction, Example, str | None], float]
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,8 @@ class Metric:
 
     name: str
     title: str
-    score: PerQuestion
-    weight: PerQuestion | None = None
+    score: _OfPrediction
+    weight: _OfPrediction | None = None
     """How much a question counts in the mean. By default all count the same."""
 
     def per_question(
@@ -34,9 +36,9 @@ class Metric:
         weights = []
         with explaining_plugin_errors():
             for prediction, example in zip(predictions, examples, strict=True):
-                score = 0.0 if prediction.is_missing else self.score(prediction.text, example, language)
+                score = 0.0 if prediction.is_missing else self.score(prediction, example, language)
                 scores.append(self._require_number(score, example))
-                weight = self.weight(prediction.text, example, language) if self.weight else 1.0
+                weight = self.weight(prediction, example, language) if self.weight else 1.0
                 weights.append(weight)
         return scores, weights
 
@@ -58,47 +60,72 @@ def weighted_mean(scores: Sequence[float], weights: Sequence[float]) -> float | 
     return math.fsum(score * weight for score, weight in zip(scores, weights, strict=True)) / total
 
 
-def _f1(prediction: str, example: Example, language: str | None) -> float:
-    return grade(prediction, example.answers, language).f1
+def _f1(prediction: Prediction, example: Example, language: str | None) -> float:
+    return grade_prediction(prediction, example.answers, language).f1
 
 
-def _em(prediction: str, example: Example, language: str | None) -> float:
-    return grade(prediction, example.answers, language).em
+def _em(prediction: Prediction, example: Example, language: str | None) -> float:
+    return grade_prediction(prediction, example.answers, language).em
 
 
-def _recall(prediction: str, example: Example, language: str | None) -> float:
-    return gold_recall(prediction, example.answers, language)
+def _recall(prediction: Prediction, example: Example, language: str | None) -> float:
+    return gold_recall(prediction.text, example.answers, language)
 
 
-def _contains(prediction: str, example: Example, language: str | None) -> float:
-    return 100.0 if contains_gold(prediction, example.answers, language) else 0.0
+def _contains(prediction: Prediction, example: Example, language: str | None) -> float:
+    return 100.0 if contains_gold(prediction.text, example.answers, language) else 0.0
 
 
-def _weight_if_answerable(prediction: str, example: Example, language: str | None) -> float:
+def _weight_if_answerable(prediction: Prediction, example: Example, language: str | None) -> float:
     return 1.0 if example.answers else 0.0
 
 
-def _weight_if_unanswerable(prediction: str, example: Example, language: str | None) -> float:
+def _weight_if_unanswerable(prediction: Prediction, example: Example, language: str | None) -> float:
     return 0.0 if example.answers else 1.0
 
 
-def _weight_if_answered(prediction: str, example: Example, language: str | None) -> float:
-    return 1.0 if prediction else 0.0
+def _weight_if_answered(prediction: Prediction, example: Example, language: str | None) -> float:
+    return 1.0 if prediction.text else 0.0
 
 
-def _word_count(prediction: str, example: Example, language: str | None) -> float:
-    return count_words(prediction)
+def _word_count(prediction: Prediction, example: Example, language: str | None) -> float:
+    return sum(map(count_words, prediction.texts))
 
 
-def _quoted(prediction: str, example: Example, language: str | None) -> float:
-    """100 if the prediction is copied word for word from the passage."""
-    return 100.0 if prediction in example.passage else 0.0
+def _quoted(prediction: Prediction, example: Example, language: str | None) -> float:
+    """100 if the prediction is copied word for word from the passage, or from another document."""
+    is_quoted = prediction.document or all(text in example.passage for text in prediction.texts)
+    return 100.0 if is_quoted else 0.0
+
+
+def _retrieved(prediction: Prediction, example: Example, language: str | None) -> float:
+    """The percentage of the gold answer that was in the windows that were read. It is 100 if all were read."""
+    return 100 * prediction.extras.get("retrieved", 1)
+
+
+def _micro_f1(name: str, title: str, match: Callable[[Sequence[str], Sequence[str], str | None], Match]) -> Metric:
+    """The metric that sums the counts of `match` over all the questions, and then takes their F1."""
+
+    def score(prediction: Prediction, example: Example, language: str | None) -> float:
+        return match(prediction.texts, example.answers, language).f1
+
+    def weight(prediction: Prediction, example: Example, language: str | None) -> float:
+        return match(prediction.texts, example.answers, language).size
+
+    return Metric(name, title, score, weight)
+
+
+def _plugin_metric(name: str, score_text: PerQuestion) -> Metric:
+    """The metric for a plug-in's function, which scores one question from the predicted text."""
+    return Metric(name, name, lambda prediction, example, language: score_text(prediction.text, example, language))
 
 
 F1 = Metric("f1", "F1", _f1)
 EM = Metric("em", "EM", _em)
 RECALL = Metric("recall", "Recall", _recall)
 CONTAINS = Metric("contains", "Contains", _contains)
+FOR_SEVERAL_ANSWERS = (_micro_f1("span_f1", "Span F1", match_spans), _micro_f1("overlap_f1", "Overlap F1", match_words))
+RETRIEVAL_RECALL = Metric("retrieval_recall", "Retrieval recall", _retrieved, _weight_if_answerable)
 _BUILT_IN = [
     F1,
     EM,
@@ -106,6 +133,8 @@ _BUILT_IN = [
     CONTAINS,
     Metric("has_answer_f1", "Has-answer F1", _f1, _weight_if_answerable),
     Metric("no_answer_f1", "No-answer F1", _f1, _weight_if_unanswerable),
+    *FOR_SEVERAL_ANSWERS,
+    RETRIEVAL_RECALL,
 ]
 FOR_FREE_TEXT = (
     RECALL,
@@ -125,8 +154,7 @@ def all_metrics() -> dict[str, Metric]:
     metrics = {}
     with_plugins = with_plugin_entries("METRICS", built_in)
     for name, entry in with_plugins.items():
-        # A plug-in gives only a function that scores one question.
-        metrics[name] = entry if isinstance(entry, Metric) else Metric(name, title=name, score=entry)
+        metrics[name] = entry if isinstance(entry, Metric) else _plugin_metric(name, entry)
     return metrics
 
 

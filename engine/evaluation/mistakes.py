@@ -4,9 +4,22 @@ import re
 from collections.abc import Sequence
 
 from engine.evaluation.languages import answer_tokens
+from engine.evaluation.set_metrics import distinct_answers
 from engine.events import StoredPrediction
 
-KINDS = ("too long", "too short", "overlapping", "elsewhere", "abstained", "should have abstained", "missing")
+NOT_RETRIEVED = "not retrieved"
+KINDS = (
+    NOT_RETRIEVED,
+    "too long",
+    "too short",
+    "missed spans",
+    "extra spans",
+    "overlapping",
+    "elsewhere",
+    "abstained",
+    "should have abstained",
+    "missing",
+)
 QUESTION_WORDS = ("what", "who", "when", "where", "which", "why", "how many", "how", "other")
 _QUESTION_WORD = re.compile(r"\b(how (?:many|much)|who(?:m|se)?|what|when|where|which|why|how)\b")
 _SAME_AS = {"whom": "who", "whose": "who", "how much": "how many"}
@@ -20,10 +33,18 @@ def kind_of_mistake(prediction: StoredPrediction, gold: Sequence[str], language:
         return None
     if not gold:
         return "should have abstained"
+    if prediction.get("retrieved") == 0:
+        return NOT_RETRIEVED
     if not prediction["text"]:
         return "abstained"
     if not prediction["f1"]:
         return "elsewhere"  # It shares no token with a gold answer.
+    if "parts" in prediction:
+        predicted_set = distinct_answers([part["text"] for part in prediction["parts"]], language)
+        gold_set = distinct_answers(gold, language)
+        if predicted_set < gold_set:
+            return "missed spans"
+        return "extra spans" if predicted_set > gold_set else "overlapping"
 
     predicted = _normalize_and_pad(prediction["text"], language)
     answers = [_normalize_and_pad(answer, language) for answer in gold]

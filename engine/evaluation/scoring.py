@@ -10,9 +10,10 @@ from zipfile import BadZipFile
 import numpy as np
 
 from engine.errors import Stopped
-from engine.evaluation.evaluator import EvaluationResult, Evaluator, LogitSource, Predicted, WindowCounts
+from engine.evaluation.evaluator import EvaluationResult, Evaluator, LogitSource, WindowCounts
 from engine.evaluation.metric_registry import find_metric
 from engine.evaluation.metrics import metric_in_score
+from engine.evaluation.predicted import Predicted
 from engine.evaluation.span_tracking import ResumeState
 from engine.events import EVALUATING, TESTING, CostMeasured, Evaluated, Scored, WindowsCounted
 from engine.files import atomic_write

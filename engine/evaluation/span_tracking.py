@@ -175,7 +175,7 @@ class ConfidenceTracker(BestSpanTracker):
             return picked
         for first, last, logit in ranked_spans(span_logits):
             span = self._windows.characters(first_window, first, last)
-            overlaps = any(span.start < other.end and other.start < span.end for other, _ in picked)
+            overlaps = any(span.overlaps(other) for other, _ in picked)
             if span.start < span.end and not overlaps:
                 picked.append(_SpanWithLogit(span, logit))
             if len(picked) > self._runners_up:

@@ -136,7 +136,8 @@ def _check_questions(
     for dataset, indices in groupby(to_ask, key=lambda i: batch[i].dataset):
         examples = [Example("", questions[i], batch[i].passage) for i in indices]
         windows_by_dataset[dataset] = context.cutter.cut(examples, dataset=dataset)
-    evaluator = Evaluator.of(spec, "test", windows_by_dataset)
+    # Each question was written for one span, whatever the reader was trained to give.
+    evaluator = Evaluator.of(spec.model_copy(update={"answers": "one"}), "test", windows_by_dataset)
     predicted_spans = evaluator.predict(context.model.source).spans[spec.decoder]
     for i, (start, end) in zip(to_ask, predicted_spans, strict=True):
         f1 = grade(batch[i].passage[start:end], [batch[i].answer], spec.language).f1

@@ -2,8 +2,8 @@
 
 from statistics import median
 
+from engine.data.cutting import WindowCutter
 from engine.data.examples import Example
-from engine.data.windows import WindowCutter
 from engine.evaluation.decoding import decode
 from engine.evaluation.evaluator import LogitSource
 

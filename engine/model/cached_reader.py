@@ -14,8 +14,8 @@ import torch
 from engine.data.windows import Window
 from engine.evaluation.decoding import Logits
 from engine.evaluation.evaluator import WindowCounts
+from engine.file_cache import FileCache, content_key
 from engine.model.device import Device, cpu_capabilities
-from engine.model.logit_cache import LogitCache, content_key
 from engine.model.stored_logits import StoredLogits, WindowResult
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Runtime:
     """What all the models of a run share: the device, the logit cache if there is one, and the count of windows."""
 
     device: Device
-    cache: LogitCache | None = None
+    cache: FileCache | None = None
     counts: WindowCounts = field(default_factory=WindowCounts)
 
 

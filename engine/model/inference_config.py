@@ -19,6 +19,9 @@ READING_FIELDS = (
     "precision",
     "no_answer",
     "no_answer_threshold",
+    "top_windows",
+    "answers",
+    "span_threshold",
     "min_confidence",
 )
 """The fields of a spec that decide how its model answers, and how the answers are scored."""
@@ -26,7 +29,10 @@ READING_FIELDS = (
 
 def inference_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Pick the inference settings, such as the window length and the decoder, out of a spec's fields."""
-    return {name: fields[name] for name in READING_FIELDS if name in fields}
+    settings = {name: fields[name] for name in READING_FIELDS if name in fields}
+    if fields.get("collection"):  # How much of a collection was read says nothing about a single document.
+        settings["top_windows"] = None
+    return settings
 
 
 def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -36,6 +36,10 @@ class ForwardOutput:
     _encoder_output: Tensor
     _packing: Packing
 
+    @property
+    def device(self) -> Device:
+        return self._packing.device
+
     @cached_property
     def hidden(self) -> Tensor:
         """The encoder's output, shaped (windows, width, features), with zeros past a window's end."""
@@ -44,7 +48,7 @@ class ForwardOutput:
     @cached_property
     def answers(self) -> Tensor:
         """The labelled answer's first and last token in each window, shaped (windows, 2)."""
-        return self._packing.device.put(np.array([window.answer for window in self.windows]))
+        return self.device.put(np.array([window.answer for window in self.windows]))
 
 
 class Reader:

@@ -16,12 +16,12 @@ from typing import TYPE_CHECKING
 from tokenizers import Tokenizer
 
 from engine.errors import RunError
+from engine.file_cache import FileCache, content_key
 from engine.files import modification_stamp, sha256_of
 from engine.gc_pause import gc_paused
 from engine.model.cached_reader import CachedReader, Runtime
 from engine.model.hub import FILES_TO_LOAD
 from engine.model.inference_config import CONFIG_KEY
-from engine.model.logit_cache import LogitCache, content_key
 from engine.model.memory import explaining_out_of_memory
 from engine.model.source import read_config, read_shard_names, warn_of_missing_weights
 
@@ -143,7 +143,7 @@ def _hash_files(folder: Path) -> str:
     return content_key(json.dumps(config, sort_keys=True), digests, libraries)
 
 
-def _read_description(cache: LogitCache, files_hash: str) -> _Description | None:
+def _read_description(cache: FileCache, files_hash: str) -> _Description | None:
     for entry in cache.entries(files_hash):
         content = cache.read(entry)
         if content is not None:
@@ -152,5 +152,5 @@ def _read_description(cache: LogitCache, files_hash: str) -> _Description | None
     return None
 
 
-def _write_description(cache: LogitCache, files_hash: str, description: _Description) -> None:
+def _write_description(cache: FileCache, files_hash: str, description: _Description) -> None:
     cache.write(files_hash, json.dumps(asdict(description)).encode())

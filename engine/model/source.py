@@ -68,7 +68,7 @@ def _find_local_model(name: str) -> ModelFiles:
     for model_folder in single_model_folders(folder):
         shown_name = name if model_folder == folder else str(model_folder)
         _require_loadable(model_folder, shown_name)
-    return ModelFiles(folder, _hash_model_files(folder))
+    return ModelFiles(folder, hash_model_files(folder))
 
 
 def _find_hub_model(name: str, revision: str | None) -> ModelFiles:
@@ -226,7 +226,7 @@ def _refuse_code_and_pickles(folder: Path, name: str) -> None:
         )
 
 
-def _hash_model_files(folder: Path) -> str:
+def hash_model_files(folder: Path) -> str:
     """A SHA-256 of the names and contents of a model's files, and of any models that it combines."""
     files: set[Path] = set()
     for pattern in MODEL_FILES:
@@ -234,5 +234,5 @@ def _hash_model_files(folder: Path) -> str:
     parts = [f"{file.name} {sha256_of(file)}" for file in sorted(files)]
     combination = read_combination(folder)
     if combination:
-        parts += [_hash_model_files(member) for member in combination.member_folders(folder)]
+        parts += [hash_model_files(member) for member in combination.member_folders(folder)]
     return hashlib.sha256(" ".join(parts).encode()).hexdigest()

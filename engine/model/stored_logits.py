@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from engine.evaluation.decoding import Logits
-from engine.model.logit_cache import LogitCache
+from engine.file_cache import FileCache
 
 # New logits are written in groups, since a file for each window would be slow on a network disk.
 _MAX_WINDOWS_PER_ENTRY = 2048
@@ -27,7 +27,7 @@ class WindowResult(NamedTuple):
 class StoredLogits:
     """Maps a window's hash to its logits, through the cache's entries under one key."""
 
-    def __init__(self, cache: LogitCache, key: str) -> None:
+    def __init__(self, cache: FileCache, key: str) -> None:
         self._cache = cache
         self._key = key
         self._entry_by_window: dict[bytes, Path] = {}

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from uuid import uuid4
 
-from engine.model.logit_cache import content_key
+from engine.file_cache import content_key
 from engine.prompting.prompts import Conversation
 from engine.prompting.replies import Reply
 

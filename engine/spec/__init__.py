@@ -13,6 +13,7 @@ from engine.spec.fields import (
     fields_in_order,
     flag_of,
     is_free_text,
+    is_switch,
     prerequisite_of,
 )
 from engine.spec.generate import GenerateSpec

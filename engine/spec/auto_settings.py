@@ -7,10 +7,10 @@ from typing import Any
 
 from engine.data.profile import DataProfile
 from engine.evaluation.languages import main_language
-from engine.model.inference_config import READING_FIELDS
+from engine.model.inference_config import READING_FIELDS, inference_fields
 from engine.spec.auto_data import AS_IN_THE_PARENT, Choice, Choices, ParentSettings
 from engine.spec.base import Spec
-from engine.spec.reader import MIN_WINDOW_STRIDE, ReaderSpec
+from engine.spec.reader import COLLECTION_TOP_WINDOWS, MIN_WINDOW_STRIDE, ReaderSpec
 from engine.spec.training import TrainingSpec
 
 # Not all of them, because the longest answers are often labelling errors, such as a whole table.
@@ -44,10 +44,23 @@ def choose_settings(spec: Spec, evidence: Evidence) -> Choices:
     if isinstance(spec, ReaderSpec):
         choices |= _choose_reader_settings(spec, evidence)
     profile = evidence.scored or evidence.train  # Statistics of the val and test data, else of the training data.
+    if "answers" in type(spec).model_fields:
+        choices["answers"] = choose_answers(profile, choices.get("answers", Choice("one")))
     language = main_language(profile.languages) if profile else None
     if language and language != choices["language"].value:
         choices["language"] = Choice(language, "detected from the script of the passages")
     return {name: choice for name, choice in choices.items() if name not in spec.model_fields_set}
+
+
+def choose_answers(profile: DataProfile | None, inherited: Choice) -> Choice:
+    """Choose whether a question's gold answers are parts of one answer (`all`), or alternatives (`one`)."""
+    if profile is None:
+        return inherited
+    if profile.states_parts:
+        return Choice("all", "the data's format says that a question's answers are parts of one")
+    if inherited.value == "all" and profile.alternative_answers > profile.separate_answers:
+        return Choice("one", "a question's answers mostly overlap in this data, so they are alternatives")
+    return inherited
 
 
 def default_window_settings(spec: ReaderSpec, longest_window: int | None) -> dict[str, int]:
@@ -67,6 +80,9 @@ def _choose_reader_settings(spec: ReaderSpec, evidence: Evidence) -> Choices:
     choices = {name: Choice(getattr(spec, name)) for name in _INHERITED_FIELDS}
     choices |= {name: choice for name, choice in inherited.items() if name not in spec.model_fields_set}
     _fit_window_to_model(spec, choices, evidence.parents)
+    if spec.collection:
+        count = max(choices["top_windows"].value or 0, COLLECTION_TOP_WINDOWS)
+        choices["top_windows"] = Choice(count, "a collection is too long to read whole")
 
     # The labels of the val and test data decide only what neither the training data nor a parent can.
     trains_on_answers = isinstance(spec, TrainingSpec) and not spec.reads_passages_only
@@ -89,9 +105,10 @@ def _inherit_settings(spec: ReaderSpec, parents: Sequence[ParentSettings]) -> Ch
 
     Where they disagree, a setting is taken only if a rule gives a value that suits all, such as the shortest window.
     """
+    parents_settings = [inference_fields(parent.settings) for parent in parents]
     choices = {}
     for name in _INHERITED_FIELDS:
-        values = [parent.settings[name] for parent in parents if name in parent.settings]
+        values = [settings[name] for settings in parents_settings if name in settings]
         if not values:
             continue
         if name in _MERGE_RULES:
@@ -104,8 +121,9 @@ def _inherit_settings(spec: ReaderSpec, parents: Sequence[ParentSettings]) -> Ch
         reason = "" if is_default else AS_IN_THE_PARENT  # A default value needs no explanation for the user.
         choices[name] = Choice(value, reason)
     if isinstance(spec, TrainingSpec):
-        # The threshold was fitted to the parent's logits, which training changes.
+        # The thresholds were fitted to the parent's logits, which training changes.
         choices.pop("no_answer_threshold", None)
+        choices.pop("span_threshold", None)
     return choices
 
 

@@ -25,6 +25,15 @@ Model = Annotated[
     Field(min_length=1, description="The model to start from: a Hugging Face name, NAME@REVISION, or a folder."),
 ]
 Train = Annotated[tuple[str, ...], Flag("DATA"), Field(min_length=1, description="Data to train on.")]
+Answers = Annotated[
+    Literal["one", "all"],
+    Flag(),
+    Auto("all if the data's format says so, else the parent run's or one"),
+    Field(
+        description="With all, a question's gold answers are parts of one answer, and a prediction is a set of spans. "
+        "With one, they are alternatives."
+    ),
+]
 Val = Annotated[tuple[str, ...], Flag("DATA"), Field(description="Data to validate on.")]
 
 

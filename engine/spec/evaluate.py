@@ -1,9 +1,9 @@
 """The spec of the recipe `eval`, which scores a model without training it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from engine.augment.probes import all_probes
 from engine.plugins import unknown_choice
@@ -55,3 +55,9 @@ class EvalSpec(ProbedSpec, ScoringSpec):
     requires_data_to_score: ClassVar[bool] = True
 
     recipe: Literal["eval"] = "eval"
+
+    @model_validator(mode="after")
+    def _check_probe_has_one_passage(self) -> Self:
+        if self.probe and self.collection:
+            raise ValueError("a probe changes each question's own passage, so it needs --set collection=false")
+        return self

@@ -49,6 +49,7 @@ _GROUPS: dict[str, tuple[str, ...]] = {
         "no_answer",
         "no_answer_threshold",
     ),
+    "Documents and several answers": ("top_windows", "collection", "answers", "span_threshold"),
     "Distillation and generated questions": ("teacher", "teacher_weight", "temperature", "generated"),
     "Augmentation": ("augment", "alpha", "n_aug", "edit_words", "edit_place", "append_copies", "clean"),
     "Research": ("shots", "leave_out", "loss", "adversary", "adversary_lr", "decoder", "mention_bonus", "preset"),
@@ -110,6 +111,12 @@ def flag_of(spec: type[Spec], field: str) -> Flag | None:
     )
     is_from_plugin = field not in built_in_base.model_fields
     return Flag() if is_from_plugin else None
+
+
+def is_switch(spec: type[Spec], field: str) -> bool:
+    """Whether the field's flag takes no value."""
+    flag = mark_of(spec, field, Flag)
+    return flag is not None and flag.is_switch
 
 
 def is_free_text(field: str) -> bool:

@@ -19,6 +19,8 @@ class Flag:
     metavar: str = ""
     choices: Callable[[], Iterable[str]] | None = None
     """Lists the choices of a field that cannot be a `Literal`, because plug-ins can add to them."""
+    is_switch: bool = False
+    """Whether the flag takes no value, and sets its field to true."""
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from engine.model.source import check_window_fits
 from engine.run_files import ENSEMBLE_MEMBER_ROLE, STARTING_MODEL_ROLE
-from engine.spec.base import Spec
+from engine.spec.base import Answers, Spec
 from engine.spec.marks import Auto, Flag, Needs
 from engine.workload import DataSize, Portion, Workload
 
 MIN_WINDOW_STRIDE = 32
 """The least by which `max_length` must exceed `overlap`, so that each window moves on through the passage."""
+COLLECTION_TOP_WINDOWS = 8
+"""How many windows of a folder or a collection are read by default. docs/documents.md has the measurement."""
 
 Decoder = Literal["exact", "course", "probability"]
 Precision = Literal["auto", "fast", "fp32", "bf16", "fp16"]
@@ -60,6 +62,26 @@ class ReaderSpec(Spec):
         0.0,
         description='The model abstains if "no answer" beats the best span by more than this. Higher abstains less.',
     )
+    top_windows: Annotated[
+        int | None, Flag("K"), Auto(f"the parent run's or all; {COLLECTION_TOP_WINDOWS} with --collection")
+    ] = Field(
+        None,
+        ge=1,
+        description="For each question, read only the K windows that BM25 ranks highest. Training also takes those "
+        "with the answer.",
+    )
+    collection: Annotated[bool, Flag(is_switch=True)] = Field(
+        False, description="Ask each val and test question of all that data's documents, and not only of its own."
+    )
+    answers: Answers = "one"
+    span_threshold: Annotated[
+        float, Needs("answers", ("all",)), Auto("the parent run's if this run does not train, else 0.3")
+    ] = Field(0.3, ge=0, le=1, description="The confidence that a span needs to be part of the answer.")
+
+    @field_validator("top_windows", mode="before")
+    @classmethod
+    def _accept_all(cls, value: object) -> object:
+        return None if str(value).strip().lower() == "all" else value
 
     @model_validator(mode="after")
     def _check_windows_advance(self) -> Self:
@@ -112,7 +134,12 @@ class ReaderSpec(Spec):
             for cap in (self.limit, self.shots_of(split)):
                 if cap:
                     questions = min(questions, cap)
-            portions[name] = Portion.of(size, questions, self.max_length, self.overlap)
+            portion = Portion.of(size, questions, self.max_length, self.overlap)
+            if self.collection and split != "train":
+                portion = portion._replace(
+                    windows=portion.windows * size.passages, tokens=portion.tokens * size.passages
+                )
+            portions[name] = portion.with_top_windows(self.top_windows)
         return portions
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:

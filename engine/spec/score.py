@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from engine.errors import InputError
-from engine.spec.base import Lineage, Spec, T, asks_only_for_test
+from engine.spec.base import Answers, Lineage, Spec, T, asks_only_for_test
 from engine.spec.marks import Flag, FreeText, Reads
 
 PREDICTIONS = "predictions"
@@ -43,6 +43,7 @@ class ScoreSpec(Spec):
         None,
         description=f'Predictions that mean "no answer", besides the usual ones. Separate them by {WORDING_SEPARATOR}.',
     )
+    answers: Answers = "one"
 
     @classmethod
     def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from engine.data.examples import DataSet, Example
 from engine.data.io.columns import find_column, match_columns
-from engine.data.io.predictions import PredictedRow, PredictionColumns, confidence_column, parse_confidence
+from engine.data.io.predictions import PredictedRow, PredictionColumns, confidence_column, parse_confidence, parse_parts
 from engine.data.overlap import fold_case_and_spaces
 from engine.errors import InputError
 from engine.events import OnProgress
@@ -47,8 +47,12 @@ class MatchCounts:
 class PredictionsFile(System):
     """A system that answers each question with its row of a file, matched by id or else by the question's text."""
 
-    def __init__(self, rows: Iterable[PredictedRow], source: str, no_answer_texts: Sequence[str] = ()) -> None:
+    def __init__(
+        self, rows: Iterable[PredictedRow], source: str, no_answer_texts: Sequence[str] = (), has_parts: bool = False
+    ) -> None:
         """`source` names the file in messages. `no_answer_texts` are the user's own phrases for abstaining."""
+        self.has_parts = has_parts
+        """Whether each prediction is a set of spans, as with `answers=all`."""
         self.counts = MatchCounts()
         self._source = source
         self._abstentions = AbstentionPhrases(no_answer_texts)
@@ -145,6 +149,11 @@ class PredictionsFile(System):
         """Turn an example's row into a prediction. A phrase such as "no answer" becomes an abstention."""
         if row is None:
             return Prediction("", is_missing=True)
+        if row.parts is not None:
+            parts = [part for part in row.parts if not self._abstentions.matches(part.text, example.passage)]
+            self.counts.worded_abstentions += bool(row.parts) and not parts
+            located = [part._replace(start=_locate(part.text, example.passage, part.start)) for part in parts]
+            return Prediction.of_parts(located, row.confidence)
         text = row.text.strip()
         if self._abstentions.matches(text, example.passage):
             self.counts.worded_abstentions += 1
@@ -156,7 +165,7 @@ class PredictionsBesideGold(PredictionsFile):
     """Predictions from a table that is also the data: each example has its prediction in one of its columns."""
 
     def __init__(self, columns: PredictionColumns, source: str, no_answer_texts: Sequence[str] = ()) -> None:
-        super().__init__([], source, no_answer_texts)
+        super().__init__([], source, no_answer_texts, columns.has_parts)
         self._columns = columns
 
     def _match_rows(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
@@ -172,7 +181,9 @@ class PredictionsBesideGold(PredictionsFile):
             cells = dict(example.columns)  # Empty cells are absent.
             location = f"{self._source}: the question {example.question!r:.60}"
             confidence = parse_confidence(cells.get(confidence_name or ""), location)
-            rows.append(PredictedRow(example.id, cells.get(text_name, ""), confidence))
+            text = cells.get(text_name, "")
+            parts = parse_parts(text, location) if self._columns.has_parts else None
+            rows.append(PredictedRow(example.id, text, confidence, parts=parts))
         return rows
 
     def _require_column(self, wanted: str, names: Sequence[str]) -> str:

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.data.examples import DataSet, Example, Span
+from engine.data.excerpts import Excerpts, Grid
 from engine.display import format_count
 from engine.errors import RunError
 from engine.evaluation.confidence import Candidate
 from engine.events import OnProgress
+from engine.file_cache import content_key
 from engine.prompting.api_key import api_key
 from engine.prompting.parsing import ParsedReply, parse_reply
 from engine.prompting.prompts import NO_ANSWER, Conversation, Shot, build_conversation
 from engine.prompting.replies import ChatModel, Reply
 from engine.prompting.reply_cache import ReplyCache, request_key
+from engine.retrieval.collection import WORD_GRID, Collection
 from engine.spec import PromptSpec
 from engine.spec.score import split_wordings
 from engine.systems.abstentions import AbstentionPhrases
@@ -68,6 +71,17 @@ class PromptedSystem(BaseAnswerer):
         self._abstentions = AbstentionPhrases([NO_ANSWER, *split_wordings(spec.no_answer_text)])
         self._warn = warn
 
+    @property
+    def identity(self) -> str:
+        settings = self.spec.model_dump(exclude=set(self.spec.operational_fields))
+        return content_key(self._model.identity, settings, self._shots, self.top_windows)
+
+    def grid_for(self, question: str) -> Grid:
+        return WORD_GRID
+
+    def count_windows(self, question: str, text: str) -> int:
+        return len(WORD_GRID.cut([text])[0])
+
     def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[Prediction]:
         """Predict an answer for each example, and warn of replies that were cut off, refused or the like."""
         answers = self.answer([example for dataset in datasets for example in dataset.examples], progress)
@@ -79,11 +93,30 @@ class PromptedSystem(BaseAnswerer):
         self, datasets: Sequence[DataSet], top: int, progress: OnProgress = lambda done, total: None
     ) -> list[list[Candidate]]:
         """Each example's one answer. It has no probability, and has offsets only if it is a quotation."""
+        if not self.top_windows:
+            return [[_as_candidate(prediction)] for prediction in self.predict(datasets, progress)]
+        examples = [example for dataset in datasets for example in dataset.examples]
+        excerpts = [
+            Collection([example.passage]).search(example.question, WORD_GRID, self.top_windows) for example in examples
+        ]
+        questions = [example.question for example in examples]
         all_candidates = []
-        for prediction in self.predict(datasets, progress):
-            end = None if prediction.start is None else prediction.start + len(prediction.text)
-            all_candidates.append([Candidate(prediction.text, prediction.start, end, None)])
+        for example, found, (answer,) in zip(
+            examples, excerpts, self.candidates_in(questions, excerpts, top, progress), strict=True
+        ):
+            start = found.source_of(answer.start)[1] if answer.text and answer.start is not None else None
+            if start is not None and not example.passage.startswith(answer.text, start):
+                start = None  # The quotation runs across two excerpts.
+            all_candidates.append([_as_candidate(Prediction(answer.text, start))])
         return all_candidates
+
+    def candidates_in(
+        self, questions: Sequence[str], excerpts: Sequence[Excerpts], top: int, progress: OnProgress
+    ) -> list[list[Candidate]]:
+        """Each question's one answer. All its excerpts go into one prompt."""
+        examples = [Example("", question, found.passage) for question, found in zip(questions, excerpts, strict=True)]
+        predictions = self.predict([DataSet("", tuple(examples), labelled=False)], progress)
+        return [[_as_candidate(prediction)] for prediction in predictions]
 
     def answer(self, examples: Sequence[Example], progress: OnProgress) -> list[PromptedAnswer]:
         """Ask about each example. A passage that exceeds the model's context is halved until its parts fit."""
@@ -188,6 +221,11 @@ class PromptedSystem(BaseAnswerer):
         if parsed.has_reasoning or reply.has_separate_reasoning:
             problems.add("reasoning")
         return parsed, problems
+
+
+def _as_candidate(prediction: Prediction) -> Candidate:
+    end = None if prediction.start is None else prediction.start + len(prediction.text)
+    return Candidate(prediction.text, prediction.start, end, None)
 
 
 def _halve(part: Span) -> list[Span]:

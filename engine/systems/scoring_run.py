@@ -7,6 +7,7 @@ from pathlib import Path
 from engine.data.examples import DataSet
 from engine.data.io.columns import RESERVED, ReadOptions
 from engine.data.io.predictions import PredictionColumns, read_predictions
+from engine.data.profile import DataProfile
 from engine.data.selection import DataFiles, select_examples
 from engine.errors import InputError
 from engine.evaluation.grader import Grader
@@ -24,17 +25,10 @@ def load_system(
     data_files = [file for split_files in files.values() for file in split_files.values()]
     # The same table may hold the questions and gold answers as well as the predictions.
     shared_files = [file for file in data_files if file.resolve() == predictions.resolve()]
-
-    system: PredictionsFile
     read_options = {}
-    if shared_files:
-        system = PredictionsBesideGold(columns, str(predictions), spec.no_answer_texts)
-        if spec.prediction_column:
-            # Reserve the column, so that it is not taken for the gold answers even if it is called `answer`.
-            options = ReadOptions(((RESERVED, spec.prediction_column),))
-            read_options = dict.fromkeys(shared_files, options)
-    else:
-        system = PredictionsFile(read_predictions(predictions, columns), str(predictions), spec.no_answer_texts)
+    if spec.prediction_column:
+        # Reserve the column, so that it is not taken for the gold answers even if it is called `answer`.
+        read_options = dict.fromkeys(shared_files, ReadOptions(((RESERVED, spec.prediction_column),)))
 
     try:
         selection = select_examples(spec, files, cache, monitor, read_options=read_options)
@@ -45,6 +39,17 @@ def load_system(
                 "Also name a data file that has the passages, or add them in a column called context.",
             ) from None
         raise
+
+    has_parts = spec.answers == "all"
+    if "answers" not in spec.model_fields_set:  # Only a spec that is not a run's leaves it open.
+        has_parts = DataProfile.total([DataProfile.of(dataset) for dataset in selection.val]).states_parts
+    columns = columns._replace(has_parts=has_parts)
+    system: PredictionsFile
+    if shared_files:
+        system = PredictionsBesideGold(columns, str(predictions), spec.no_answer_texts)
+    else:
+        rows = read_predictions(predictions, columns)
+        system = PredictionsFile(rows, str(predictions), spec.no_answer_texts, has_parts)
     return system, {"val": selection.val, "test": selection.test}
 
 
@@ -70,7 +75,12 @@ def score_system(
     scores = []
     offset = 0
     for split, datasets in splits.items():
-        grader = Grader(split, {dataset.name: dataset.examples for dataset in datasets}, language)
+        grader = Grader(
+            split,
+            {dataset.name: dataset.examples for dataset in datasets},
+            language,
+            answers_are_parts=system.has_parts,
+        )
         split_predictions = predictions[offset : offset + len(grader.examples)]
         offset += len(grader.examples)
         if split_predictions:

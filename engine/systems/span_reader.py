@@ -2,27 +2,32 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 
-from engine.data.examples import DataSet
-from engine.data.windows import WindowCutter
+from engine.data.cutting import WindowCutter
+from engine.data.examples import DataSet, Example
+from engine.data.excerpts import Excerpts, Grid
+from engine.data.windows import Windows
 from engine.errors import InputError
 from engine.evaluation.confidence import Candidate
 from engine.evaluation.evaluator import Evaluator, LogitSource
 from engine.events import OnProgress
+from engine.file_cache import FileCache, content_key
 from engine.gc_pause import gc_paused
 from engine.model.abstention import has_learned_to_abstain
 from engine.model.inference_config import read_inference_config, with_overrides
-from engine.model.logit_cache import LogitCache
 from engine.model.onnx.reader import OnnxReader
-from engine.model.source import check_window_fits, is_onnx, longest_window
+from engine.model.source import check_window_fits, hash_model_files, is_onnx, longest_window
+from engine.retrieval.top_windows import keep_top_windows
 from engine.spec import ReaderSpec, parse_reader_spec
 from engine.spec.auto_settings import default_window_settings
+from engine.spec.reader import COLLECTION_TOP_WINDOWS
 from engine.systems.answerer import BaseAnswerer
-from engine.systems.base import Prediction
+from engine.systems.base import AnswerPart, Prediction
 
 
 class Answerer(BaseAnswerer):
@@ -34,14 +39,17 @@ class Answerer(BaseAnswerer):
         fields: Mapping[str, Any],
         warn: Callable[[str], None],
         expert: str | None = None,
-        logit_cache: LogitCache | None = None,
+        logit_cache: FileCache | None = None,
+        run_settings: Mapping[str, Any] | None = None,
     ) -> None:
         """Load the model in `folder`. If that holds a model for each of several data sets, `expert` names one.
 
         `fields` override the settings stored with the model. They are those of the recipe `eval`, and `min_confidence`.
-        With a `logit_cache`, the model may be loaded only later, when it has to compute.
+        `run_settings` are those in the record of the run that made the model. With a `logit_cache`, the model may be
+        loaded only later, when it has to compute.
         """
-        settings = with_overrides(read_inference_config(folder), fields)
+        stored_settings = with_overrides(read_inference_config(folder), run_settings or {})
+        settings = with_overrides(stored_settings, fields)
         self.min_confidence = checked_confidence(settings.pop("min_confidence", 0))
         settings |= {"recipe": "eval", "model": str(folder)}
         window = default_window_settings(parse_reader_spec(settings), longest_window(folder))
@@ -57,17 +65,58 @@ class Answerer(BaseAnswerer):
             abstains = has_learned_to_abstain(self._source, self._cutter)
             spec = spec.model_copy(update={"no_answer": "on" if abstains else "off"})
         self.spec = spec
+        self._folder = folder
+        self._expert = expert
+        self.has_parts = spec.answers == "all"
+        self.top_windows = spec.top_windows
+        self.collection_windows = spec.top_windows
+        if fields.get("top_windows", "auto") == "auto":  # What suited one document may be too few for many.
+            self.collection_windows = max(spec.top_windows or 0, COLLECTION_TOP_WINDOWS)
+
+    @cached_property
+    def identity(self) -> str:
+        settings = self.spec.model_dump(exclude={"model"})
+        return content_key(hash_model_files(self._folder), settings, self._expert, self.min_confidence)
+
+    def grid_for(self, question: str) -> Grid:
+        return self._cutter.grid_for(question)
+
+    def count_windows(self, question: str, text: str) -> int:
+        return len(self._cutter.cut([Example("", question, text)]))
 
     def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[Prediction]:
         """Predict an answer for each example, in the same way as a run's evaluation does."""
-        best_answers = [answers[0] for answers in self.candidates(datasets, 1, progress)]
-        return [Prediction(answer.text, answer.start, answer.probability) for answer in best_answers]
+        predictions = []
+        for candidates in self.candidates(datasets, 1, progress):
+            best = candidates[0]
+            if self.has_parts:
+                parts = [AnswerPart(part.text, part.start, part.probability) for part in candidates if part.text]
+                predictions.append(Prediction.of_parts(parts))
+            else:
+                predictions.append(Prediction(best.text, best.start, best.probability))
+        return predictions
 
     def candidates(
         self, datasets: Sequence[DataSet], top: int, progress: OnProgress = lambda done, total: None
     ) -> list[list[Candidate]]:
         """For each example, list its answer and the runners-up, at most `top` in all."""
-        windows_by_dataset = {dataset.name: self._cutter.cut(dataset.examples) for dataset in datasets}
+        windows_by_dataset = {}
+        for dataset in datasets:
+            windows = self._cutter.cut(dataset.examples)
+            if self.top_windows:
+                windows = keep_top_windows(windows, self.top_windows, self.has_parts, lambda done, total: None)
+            windows_by_dataset[dataset.name] = windows
+        return self._read(windows_by_dataset, top, progress)
+
+    def candidates_in(
+        self, questions: Sequence[str], excerpts: Sequence[Excerpts], top: int, progress: OnProgress
+    ) -> list[list[Candidate]]:
+        examples = [Example("", question, found.passage) for question, found in zip(questions, excerpts, strict=True)]
+        windows = self._cutter.cut_at(examples, [found.windows for found in excerpts])
+        return self._read({"": windows}, top, progress)
+
+    def _read(self, windows_by_dataset: Mapping[str, Windows], top: int, progress: OnProgress) -> list[list[Candidate]]:
+        """Run the model on the windows, and list each example's candidates."""
         for name, windows in windows_by_dataset.items():
             for problem in windows.question_problems():
                 self._warn(f"{name}: {problem}" if name else problem)
@@ -77,6 +126,9 @@ class Answerer(BaseAnswerer):
 
     def _apply_min_confidence(self, answers: list[Candidate], top: int) -> list[Candidate]:
         """If the best answer is less confident than `min_confidence`, put "no answer" in front of it."""
+        if self.has_parts:
+            confident = [part for part in answers if not part.text or (part.probability or 0) >= self.min_confidence]
+            return confident or [Candidate("", 0, 0, max(part.probability or 0 for part in answers))]
         best = answers[0]
         if best.text and (best.probability or 0) < self.min_confidence:
             no_answer = Candidate("", 0, 0, best.probability)  # The empty text means "no answer".
@@ -86,7 +138,7 @@ class Answerer(BaseAnswerer):
 
 
 def _load_logit_source(
-    folder: Path, spec: ReaderSpec, expert: str | None, cache: LogitCache | None, warn: Callable[[str], None]
+    folder: Path, spec: ReaderSpec, expert: str | None, cache: FileCache | None, warn: Callable[[str], None]
 ) -> tuple[LogitSource, Tokenizer]:
     """Load an ONNX or PyTorch model and its tokenizer. torch is imported only if needed.
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -15,8 +17,30 @@ Loss = Callable[[ForwardOutput], Tensor]
 
 def window_loss(output: ForwardOutput) -> Tensor:
     """The usual span loss for each window: the mean of the cross-entropies of the answer's first and last token."""
+    if output.windows[0].parts is not None:
+        return _all_parts_loss(output)
     start_and_end_losses = cross_entropy(output.logits, output.answers, reduction="none")  # (windows, 2)
     return start_and_end_losses.mean(1)
+
+
+def _all_parts_loss(output: ForwardOutput) -> Tensor:
+    """The loss for `answers=all`, where a window may hold several gold spans.
+
+    One term is the mean cross-entropy of the gold spans. The other is that of "no answer" among the tokens that remain,
+    so that the logit of "no answer" comes to lie between the gold tokens and all others. It is the only term in a
+    window without a gold span.
+    """
+    logits = output.logits  # (windows, width, 2)
+    gold = np.zeros(logits.shape, np.int64)
+    for row, window in enumerate(output.windows):
+        for first, last in window.parts or ():
+            gold[row, first, 0] = gold[row, last, 1] = 1
+    is_gold = output.device.put(gold).bool()
+
+    gold_log_probabilities = torch.where(is_gold, logits.log_softmax(1), 0).sum(1)  # (windows, 2)
+    gold_loss = -gold_log_probabilities / is_gold.sum(1).clamp(min=1)
+    no_answer_loss = logits.masked_fill(is_gold, -torch.inf).logsumexp(1) - logits[:, 0]
+    return (gold_loss + no_answer_loss).mean(1)
 
 
 def find_loss(name: str) -> Loss:

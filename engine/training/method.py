@@ -8,7 +8,7 @@ from typing import Protocol
 from torch import Tensor
 
 from engine.data.windows import Windows
-from engine.model.logit_cache import LogitCache
+from engine.file_cache import FileCache
 from engine.model.reader import Reader
 from engine.monitor import Monitor
 from engine.training.backprop import Backprop
@@ -26,7 +26,7 @@ class Setup:
     """The folders and files that the spec declared, by role. On a resume, `start` is the run's own weights."""
     monitor: Monitor = field(default_factory=lambda: Monitor(lambda event: None))
     """Where a method sends warnings, and its progress if it takes long to set up."""
-    logit_cache: LogitCache | None = None
+    logit_cache: FileCache | None = None
     """For the logits of other models, such as a teacher."""
 
 

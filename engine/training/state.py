@@ -13,7 +13,7 @@ from torch import Tensor
 
 from engine.checksums import BLANK_CHECKSUM, seal_checkpoint
 from engine.errors import Diverged
-from engine.evaluation.evaluator import Predicted
+from engine.evaluation.predicted import Predicted
 from engine.files import flush_with_permissions
 from engine.model.memory import has_memory_to_spare
 from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS, CheckpointInfo

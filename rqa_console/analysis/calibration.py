@@ -93,7 +93,7 @@ def safe_threshold(answers: Sequence[Answer], accuracy: float, min_f1: float | N
     for point in points[::-stride]:  # From the lowest threshold up.
         if point.accuracy < accuracy:
             continue
-        lower_bound, _ = _wilson_interval(right[: point.answered], passages[: point.answered])
+        lower_bound, _ = wilson_interval(right[: point.answered], passages[: point.answered])
         if lower_bound >= accuracy:
             highest_withheld = ranked[point.answered].confidence if point.answered < len(ranked) else None
             return point._replace(min_confidence=_rounded_threshold(point.min_confidence, highest_withheld))
@@ -108,10 +108,7 @@ def calibrate(
     Both are checked on `test` or, if that is empty, by cross-validation on `val`. Returns what `--json` prints.
     An answer is right if its F1 is at least `min_f1` or, without that, if it matches exactly.
     """
-    if not 0 < accuracy <= 100:
-        raise InputError(f"accuracy cannot be {accuracy:g}: give a percentage, such as 80.")
-    if min_f1 is not None and not 0 < min_f1 <= 100:
-        raise InputError(f"min_f1 cannot be {min_f1:g}: give an F1 above 0 and up to 100, such as 50.")
+    check_percentages("accuracy", accuracy, min_f1)
     if not val:
         raise InputError(f"{run.title} has scores, but not the answers behind them. `rqa doctor` may say why.")
     require_confidence(run, [*val, *test])
@@ -120,7 +117,7 @@ def calibrate(
     no_answer_threshold = _best_no_answer_threshold(val)
     reachable_accuracies = [other.accuracy for other in risk_coverage(val, min_f1) if other.answered >= MIN_ANSWERED]
 
-    splits = [(val, test)] if test else _cross_validation_splits(val)
+    splits = [(val, test)] if test else cross_validation_splits(val)
     held_out = [answer for _, answers in splits for answer in answers]
     held_out_check: dict[str, Any] = {
         "method": "test" if test else "cross-validation",
@@ -152,11 +149,19 @@ def calibrate(
     }
 
 
+def check_percentages(name: str, target: float, min_f1: float | None) -> None:
+    """Raise unless the target, which the user knows as `name`, and any `min_f1` are above 0 and up to 100."""
+    if not 0 < target <= 100:
+        raise InputError(f"{name} cannot be {target:g}: give a percentage, such as 80.")
+    if min_f1 is not None and not 0 < min_f1 <= 100:
+        raise InputError(f"min_f1 cannot be {min_f1:g}: give an F1 above 0 and up to 100, such as 50.")
+
+
 _Split = tuple[Sequence[Answer], Sequence[Answer]]
 """The answers to choose a threshold on, and the held-out answers to check it on."""
 
 
-def _cross_validation_splits(answers: Sequence[Answer]) -> list[_Split]:
+def cross_validation_splits(answers: Sequence[Answer]) -> list[_Split]:
     """A split for each fold. Folds go by a hash of the passage, so a passage's questions stay together."""
     folds = [int.from_bytes(hashlib.sha256(answer.passage.encode()).digest()[:4]) % FOLDS for answer in answers]
     splits: list[_Split] = []
@@ -181,7 +186,7 @@ def _check_confidence_threshold(splits: Sequence[_Split], accuracy: float, min_f
         right = np.array([is_right(answer, min_f1) for answer in answered], dtype=float)
         passages = Clusters.of([answer.passage for answer in answered]).labels
         result["accuracy"] = 100 * float(right.mean())
-        result["accuracy_low"], result["accuracy_high"] = _wilson_interval(right, passages)
+        result["accuracy_low"], result["accuracy_high"] = wilson_interval(right, passages)
     return result
 
 
@@ -203,7 +208,7 @@ def _most_confident_first(answers: Sequence[Answer]) -> list[Answer]:
     return sorted(given, key=lambda answer: -(answer.confidence or 0))
 
 
-def _wilson_interval(right: np.ndarray, passages: np.ndarray) -> tuple[float, float]:
+def wilson_interval(right: np.ndarray, passages: np.ndarray) -> tuple[float, float]:
     """Wilson's 95% interval for an accuracy, in percent. For each answer, `right` is 1 or 0 and `passages` a label.
 
     Answers on one passage are correlated, so the sample size is cut to the effective size that their variance implies.

@@ -1,6 +1,6 @@
 """The process behind the console's Ask tab, which keeps torch and the models out of the console's own process.
 
-Each line of input is the JSON list `[run id, question, passage]`. Each line of output is a JSON reply.
+Each line of input is the JSON list `[run id, question, passage, files]`. Each line of output is a JSON reply.
 """
 
 import json
@@ -9,6 +9,7 @@ import sys
 from functools import lru_cache
 
 from engine.errors import RqaError
+from engine.systems.answerer import text_as_documents
 from rqa_console.lab import Lab
 
 _MODELS_KEPT_LOADED = 2
@@ -19,8 +20,8 @@ _STDERR_DESCRIPTOR = 2
 def serve(workspace: str) -> None:
     """Answer questions with runs' models until standard input ends.
 
-    Each line of input is a JSON list of a run's id, a question and a passage. Each reply is a line of JSON with
-    `answers` and `warnings`, or with an `error`.
+    Each line of input is a JSON list of a run's id, a question, a passage, and any files to read in its place. Each
+    reply is a line of JSON with the fields of a `Reply`, or with an `error`.
     """
     warnings: list[str] = []
     lab = Lab(workspace, warn=warnings.append)
@@ -30,12 +31,19 @@ def serve(workspace: str) -> None:
 
     load_answerer = lru_cache(maxsize=_MODELS_KEPT_LOADED)(lab.answerer)
     for line in sys.stdin:
-        run_id, question, passage = json.loads(line)
+        run_id, question, passage, files = json.loads(line)
         try:
             answerer = load_answerer(run_id)
             warnings.clear()  # Only warnings about this question belong beside its answer.
-            answers = [candidate._asdict() for candidate in answerer.ask(question, passage)]
-            reply: object = {"answers": answers, "warnings": warnings}
+            # The files are read for each question, since they may have changed. Their texts and index are cached.
+            documents = lab.documents(*files) if files else text_as_documents(passage)
+            citations = answerer.ask(question, documents)
+            reply: object = {
+                "answers": [citation._asdict() for citation in citations],
+                "warnings": warnings,
+                "has_parts": answerer.has_parts,
+                "coverage": citations.coverage,
+            }
         except (RqaError, OSError) as error:
             reply = {"error": str(error)}
         print(json.dumps(reply), file=replies, flush=True)

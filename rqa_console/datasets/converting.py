@@ -13,6 +13,7 @@ from engine.data.overlap import fold_case_and_spaces
 from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.datasets.files import check_squad_output, find_data_files, read_data
+from rqa_console.datasets.joining import join_passages
 from rqa_console.workspace.paths import Workspace
 
 
@@ -24,16 +25,19 @@ def convert(
     merge: bool,
     without: Sequence[str],
     warn: Callable[[str], None],
+    join: bool = False,
 ) -> int:
     """Write the data as one SQuAD file with verified offsets and unique ids, and return the number of questions.
 
     With `merge`, rows with the same question and passage become one example. `without` names other data, whose
-    passages are left out.
+    passages are left out. With `join`, each document's passages become one, and its questions are then merged too.
     """
     check_squad_output(workspace, [*data, *without], output)
     datasets = read_for_writing(workspace, data, options, merge, without, warn)
     examples = [example for dataset in datasets for example in dataset.examples]
-    if merge:
+    if join:
+        examples = [example for dataset in datasets for example in join_passages(dataset)]
+    if merge or join:
         examples = _merge_repeated_questions(examples)
     repeated_id_count = len(examples) - len({example.id for example in examples})
     if repeated_id_count:

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from engine.errors import RunError
@@ -16,8 +17,12 @@ class Reply(NamedTuple):
     """The answer server's reply to one question."""
 
     answers: list[dict[str, Any]]
-    """The best answer and the runners-up, each with `text`, `start`, `end` and `probability`."""
+    """The best answer and the runners-up, each with `text`, `start`, `end`, `probability`, `file` and so on."""
     warnings: list[str]
+    has_parts: bool
+    """Whether the answers are all parts of one."""
+    coverage: list[int] | None
+    """How much was read, as the fields of a `Coverage`."""
 
 
 class AnswerClient:
@@ -32,9 +37,9 @@ class AnswerClient:
         self._lock = threading.Lock()  # The server takes one question at a time.
         self._server: subprocess.Popen[bytes] | None = None  # The child process that holds the model.
 
-    def ask(self, run_id: int, question: str, passage: str) -> Reply:
-        """Answer a question about a passage with a run's model. Calls from several threads take turns."""
-        request = json.dumps([run_id, question, passage]).encode() + b"\n"
+    def ask(self, run_id: int, question: str, passage: str, files: Sequence[str] = ()) -> Reply:
+        """Answer a question about a passage, or about `files` if any are given. Calls from threads take turns."""
+        request = json.dumps([run_id, question, passage, list(files)]).encode() + b"\n"
         with self._lock:
             if self._server is None or self._server.poll() is not None:
                 self._server = self._start_server()
@@ -44,7 +49,7 @@ class AnswerClient:
         reply = json.loads(line)
         if "error" in reply:
             raise RunError(reply["error"])
-        return Reply(reply["answers"], reply["warnings"])
+        return Reply(**reply)
 
     def close(self) -> None:
         """Kill the child process that holds the model, if one was started."""

@@ -17,6 +17,7 @@ from rqa_console.lab import (
     cleanup,
     comparing,
     data,
+    document_answering,
     exporting,
     generating,
     housekeeping,
@@ -129,6 +130,8 @@ class Lab:
 
     answerer = models.answerer
     predict = models.predict
+    documents = document_answering.documents
+    predict_documents = document_answering.predict_documents
     export_model = exporting.export_model
 
     sync = tracker_sync.sync

@@ -73,12 +73,13 @@ def convert(
     encoding: str = "utf-8",
     merge: bool = False,
     without: Data = (),
+    join: bool = False,
 ) -> int:
     """Write the data to `output` as one SQuAD JSON file. Returns the number of questions.
 
     `columns` names the column that holds a field, as in {"context": "text"}. `no_answer_text` lists answers that mean
     "no answer". `merge` joins rows that have the same question and passage. The passages of the data in `without` are
-    left out.
+    left out. `join` makes one passage of all those that share a title.
     """
     from engine.data.io.columns import ReadOptions, parse_column_flags
     from rqa_console.datasets import converting
@@ -86,7 +87,9 @@ def convert(
     options = ReadOptions(parse_column_flags(columns or {}), tuple(as_list(no_answer_text)), encoding)
     excluded = as_data_paths(lab.workspace, without)
     entries = as_data_paths(lab.workspace, [*data])
-    return converting.convert(lab.workspace, entries, Path(output).expanduser(), options, merge, excluded, lab.warn)
+    return converting.convert(
+        lab.workspace, entries, Path(output).expanduser(), options, merge, excluded, lab.warn, join
+    )
 
 
 def data_files(lab: "Lab", entries: Sequence[str]) -> dict[str, Path]:

@@ -72,7 +72,7 @@ def export_model(
     # The splits are listed test first, so this is val if the run has it.
     split = run.scored_splits()[-1] if run.results else "val"
     answers: Sequence[Answer] = []
-    if as_onnx:
+    if as_onnx and not run.spec.get("collection"):  # The stored answers lack the other documents of a collection.
         answers = _sample_evenly(lab.answers(run, split), _MAX_QUESTIONS_TO_SCORE)
 
     # This copies the weights under the lock, and moves the copy to `target` once the block has added its files.
@@ -142,4 +142,4 @@ def _convert_and_check(
     # The model answers with the settings in the folder, as it will for whoever is given the folder.
     answerer = Answerer(folder, {"precision": "auto"}, lab.warn)
     predictions = answerer.predict(datasets, progress) if datasets else []
-    return onnx_check(settings, split, answers, [prediction.text for prediction in predictions], logit_gap, int8)
+    return onnx_check(settings, split, answers, predictions, logit_gap, int8)

@@ -20,7 +20,7 @@ from rqa_console.workspace.run_folder import RunFolder, has_no_model, weights_re
 
 if TYPE_CHECKING:
     from engine.data.examples import Example
-    from engine.model.logit_cache import LogitCache
+    from engine.file_cache import FileCache
     from engine.systems.answerer import BaseAnswerer
     from rqa_console.lab import Lab
 
@@ -36,22 +36,23 @@ def answerer(
     Give either a finished `run`, or a `model` by its name on the Hub or its folder. If it is a set of experts (several
     models, of which one is picked for each data set), `expert` names the one that answers everything. `fields`, such as
     `max_length` or `decoder`, are those of the recipe `eval` that affect answers, and default to the run's. A run
-    of the recipe `prompt` answers with its prompt and shots, and takes no `fields`.
+    of the recipe `prompt` answers with its prompt and shots, and takes only `top_windows`.
     """
     # Without the cache the model is loaded now, so that the answerer outlasts the run's files.
-    return _open_answerer(lab, run, model, expert, fields, logit_cache=None)
+    return open_answerer(lab, run, model, expert, fields, logit_cache=None)
 
 
-def _open_answerer(
+def open_answerer(
     lab: "Lab",
     run: RunRef | None,
     model: str | Path | None,
     expert: str | None,
     fields: Mapping[str, Any],
-    logit_cache: "LogitCache | None",
+    logit_cache: "FileCache | None",
 ) -> "BaseAnswerer":
     """Check the arguments of `answerer` or `predict`, and open the model that they name."""
-    from engine.model.inference_config import READING_FIELDS, with_overrides
+    from engine.model.inference_config import READING_FIELDS
+    from engine.spec import parse_reader_spec
     from engine.systems.span_reader import Answerer
 
     if (run is None) == (model is None):
@@ -63,13 +64,19 @@ def _open_answerer(
         return Answerer(_model_folder(str(model)), fields, lab.warn, expert, logit_cache)
     source = lab.run(run)
     if source.recipe == "prompt":
-        if fields or expert:
-            raise InputError(f"{min(fields, default='expert')} has no effect on a generative model. Leave it out.")
-        return _prompted_system(lab, source)
+        others = fields.keys() - {"top_windows"}
+        if others or expert:
+            raise InputError(f"{min(others, default='expert')} has no effect on a generative model. Leave it out.")
+        system = _prompted_system(lab, source)
+        if fields.get("top_windows", "auto") != "auto":
+            system.top_windows = system.collection_windows = parse_reader_spec(
+                {"recipe": "eval", "model": "any", **fields}
+            ).top_windows
+        return system
     folder = finished_weights(source)
     # The inference settings that the run used, such as its window length and decoder.
     settings = inference_settings_of(RunFolder(source.id, source.folder))
-    return Answerer(folder, with_overrides(settings, fields), lab.warn, expert, logit_cache)
+    return Answerer(folder, fields, lab.warn, expert, logit_cache, settings)
 
 
 def _prompted_system(lab: "Lab", run: Run) -> "BaseAnswerer":
@@ -117,14 +124,19 @@ def predict(
     limit: int | None = None,
     progress: OnProgress = lambda done, total: None,
     **fields: Any,
-) -> dict[str, str]:
-    """Answer every question in the data, in this process. Returns the answers by question id.
+) -> dict[str, str | list[str]]:
+    """Answer every question in the data, in this process. Returns the answers by id, as lists with `answers="all"`.
 
     `run`, `model`, `expert` and `fields` choose the model and its settings, as for `answerer`. `output` also writes the
     answers, as JSON, JSON Lines with confidences, or CSV, by its suffix. `limit` takes only so many questions of each
     data set. `progress` is called with (done, total).
     """
-    from engine.data.io.prediction_writing import WRITTEN_SUFFIXES, write_predictions, write_rated_predictions
+    from engine.data.io.prediction_writing import (
+        WRITTEN_SUFFIXES,
+        answer_of,
+        write_predictions,
+        write_rated_predictions,
+    )
     from rqa_console.datasets.files import check_output, read_data
     from rqa_console.workspace.config import logit_cache_of
 
@@ -134,27 +146,33 @@ def predict(
         if path.suffix.lower() not in WRITTEN_SUFFIXES:
             raise InputError(f"Cannot tell what to write to {path}. End its name in {', '.join(WRITTEN_SUFFIXES)}.")
         check_output(lab.workspace, entries, path)
-    if limit is not None and limit < 1:
-        raise InputError(f"limit cannot be {limit}: use 1 question or more.")
+    check_limit(limit)
     # `with_unlabelled` puts back the questions that have no label, which scoring leaves out.
     datasets = [dataset.with_unlabelled().limited(limit) for dataset in read_data(lab.workspace, entries)]
     examples = [example for dataset in datasets for example in dataset.examples]
-    _check_ids_are_unique(examples)
+    check_ids_are_unique(examples)
 
     is_jsonl = path is not None and path.suffix.lower() == ".jsonl"
     candidate_count = _CANDIDATES_IN_JSONL if is_jsonl else 1
-    loaded = _open_answerer(lab, run, model, expert, fields, logit_cache_of(lab.workspace))
+    loaded = open_answerer(lab, run, model, expert, fields, logit_cache_of(lab.workspace))
     all_candidates = loaded.candidates(datasets, candidate_count, progress)
     candidates_by_id = {example.id: candidates for example, candidates in zip(examples, all_candidates, strict=True)}
-    predictions = {question_id: candidates[0].text for question_id, candidates in candidates_by_id.items()}
+    predictions = {
+        question_id: answer_of(candidates, loaded.has_parts) for question_id, candidates in candidates_by_id.items()
+    }
     if path and is_jsonl:
-        write_rated_predictions(path, candidates_by_id)
+        write_rated_predictions(path, candidates_by_id, loaded.has_parts)
     elif path:
         write_predictions(path, predictions)
     return predictions
 
 
-def _check_ids_are_unique(examples: Sequence["Example"]) -> None:
+def check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise InputError(f"limit cannot be {limit}: use 1 question or more.")
+
+
+def check_ids_are_unique(examples: Sequence["Example"]) -> None:
     """Raise an InputError if two examples share an id, unless they have the same question and passage."""
     content_by_id: dict[str, tuple[str, str]] = {}
     for example in examples:

@@ -15,23 +15,50 @@ if TYPE_CHECKING:
     from rqa_console.reports.method_curves import PlottedMethod
     from rqa_console.reports.render.table import Table
 
+DEFAULT_ACCURACY = 80
 _RISK_CURVE_NAMES = ("risk", "risk-coverage")
 
 
-def calibrate(lab: "Lab", ref: RunRef, accuracy: float = 80, min_f1: float | None = None) -> dict[str, Any]:
+def calibrate(
+    lab: "Lab",
+    ref: RunRef,
+    accuracy: float | None = None,
+    min_f1: float | None = None,
+    *,
+    precision: float | None = None,
+    recall: float | None = None,
+) -> dict[str, Any]:
     """Find the confidence above which `accuracy` percent of answers are right, and the best `no_answer_threshold`.
 
     Returns what `rqa calibrate --json` prints. An answer is right if it matches exactly or, given `min_f1`, has at
     least that F1. The thresholds are chosen on the val data, and checked on the test data or else by cross-validation.
-    No model is loaded.
+    No model is loaded. `accuracy` defaults to 80.
+
+    For a run with `answers="all"`, it finds the `span_threshold` at which the spans reach a `precision` or a `recall`
+    in percent or, given neither, their best F1.
     """
     from rqa_console.analysis import calibration
+    from rqa_console.analysis.span_calibration import Target, calibrate_spans
 
     run = lab.run(ref)
+    if [accuracy, precision, recall].count(None) < 2:
+        raise InputError("A threshold has one target. Give only one of accuracy, precision and recall.")
+    if precision is None:  # Both are the share of the given answers that are right.
+        precision = accuracy
+    if recall is not None and not run.has_several_answers:
+        raise InputError(f"{run.title} gives one answer to a question. A recall needs a run with --answers all.")
     splits = run.scored_splits()  # The test split comes first, if there are two.
     held_out_answers = lab.answers(run, splits[0]) if len(splits) > 1 else ()
     tuning_answers = lab.answers(run, splits[-1])
-    return calibration.calibrate(run, tuning_answers, held_out_answers, accuracy, min_f1)
+    if not run.has_several_answers:
+        accuracy = DEFAULT_ACCURACY if precision is None else precision
+        return calibration.calibrate(run, tuning_answers, held_out_answers, accuracy, min_f1)
+    target = Target("f1")
+    if precision is not None:
+        target = Target("precision", precision)
+    elif recall is not None:
+        target = Target("recall", recall)
+    return calibrate_spans(run, tuning_answers, held_out_answers, target, min_f1)
 
 
 def plot(
@@ -91,7 +118,12 @@ def _with_risk_panel(lab: "Lab", figure: "Figure", methods: Sequence["PlottedMet
 
 def export_path(lab: "Lab", typed: str | Path) -> Path:
     """The absolute path for a file name that the user typed, with `~` expanded."""
-    return Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111 - Path.expanduser raises on an unknown user
+    return expand_home(typed).absolute()
+
+
+def expand_home(typed: str | Path) -> Path:
+    """A path that the user typed, with `~` expanded."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111 - Path.expanduser raises on an unknown user
 
 
 def write_export(lab: "Lab", path: Path, tables: Sequence["Table"], figure: Callable[[], "Figure | None"]) -> Path:

@@ -30,12 +30,14 @@ def score(
     prediction_column: str | None = None,
     confidence_column: str | None = None,
     no_answer_text: Sequence[str] = (),
+    answers: str | None = None,
 ) -> dict[str, Any]:
     """Score predictions against the gold answers in `data`. Returns F1, EM and counts, pooled over all the data.
 
     `predictions` is a file, a DataFrame, or answers by question id. With no `data`, that table must hold the gold
     answers too, and `prediction_column` names its column of predictions. `confidence_column` names a column of
-    confidences, and `no_answer_text` lists predictions that mean "no answer".
+    confidences, and `no_answer_text` lists predictions that mean "no answer". With `answers="all"`, a prediction is a
+    list of spans, and a question's gold answers are parts of one. That is the default where the data's format says so.
 
     `language` chooses the rule for normalizing answers. By default the passages' script decides, and "none" asks for
     SQuAD's rule. With a `name`, the result is also stored as a finished run, whose id is under the key "run".
@@ -60,6 +62,7 @@ def score(
             "confidence_column": confidence_column,
             "no_answer_text": WORDING_SEPARATOR.join(as_list(no_answer_text)),
             "language": language,
+            "answers": answers,
         }
         fields = {field: value for field, value in fields.items() if value}
         summary, events = _score_file(lab, file, fields)
@@ -89,8 +92,13 @@ def _predictions_file(lab: "Lab", predictions: Data, temporary_folder: Path | No
     if hasattr(predictions, "to_frame") and hasattr(predictions, "index"):  # A pandas Series, indexed by question id.
         predictions = predictions.to_dict()
     if isinstance(predictions, Mapping):
-        rows = rows_of_mapping(predictions, "The predictions")
+        lists = {key: value for key, value in predictions.items() if isinstance(value, list | tuple | set)}
+        single = {key: value for key, value in predictions.items() if key not in lists}
+        rows = rows_of_mapping(single, "The predictions")
         predictions = [{"id": row.id, "prediction": row.text, "confidence": row.confidence} for row in rows]
+        # Whether a list holds parts or alternatives is known only once the data has been read.
+        for question_id, items in lists.items():
+            predictions.append({"id": str(question_id), "prediction": json.loads(json.dumps(list(items), default=str))})
         if not predictions:
             raise InputError("There are no predictions to score.")
         if temporary_folder:

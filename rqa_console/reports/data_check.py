@@ -8,7 +8,9 @@ from typing import Any
 from engine.data.documents import count_documents
 from engine.data.examples import DATA_PROBLEMS, DataSet, describe_problem
 from engine.data.overlap import ContentHashes
+from engine.data.profile import DataProfile
 from engine.data.scripts import count_words
+from engine.display import format_count
 from engine.evaluation.languages import count_languages, language_problem, main_language
 from rqa_console.reports.render.table import COUNT, Cell, Column, Table
 
@@ -33,14 +35,30 @@ def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
 
 def _describe_file(dataset: DataSet) -> dict[str, Any]:
     """One file's entry in the report: its counts, its texts' lengths, the first cases of each problem, and notes."""
+    profile = DataProfile.of(dataset)
     return {
         "name": dataset.name,
         "labelled": dataset.labelled,
         **_count_contents([dataset]),
         "words": _measure_lengths(dataset),
         "examples": {kind: problem.examples for kind, problem in dataset.problems.items()},
-        "notes": _file_notes(dataset),
+        "answers": "all" if profile.states_parts else "one",
+        "several_spans": profile.stated_parts + profile.separate_answers,
+        "notes": [*_file_notes(dataset), *_several_answers_notes(profile)],
     }
+
+
+def _several_answers_notes(profile: DataProfile) -> list[str]:
+    """A note on a file in which a question's answers are, or seem to be, parts of one answer."""
+    if profile.states_parts:
+        questions = format_count(profile.stated_parts, "question")
+        return [f"Its format marks answers of several spans, for {questions}. Runs on it use --answers all."]
+    if profile.separate_answers > profile.alternative_answers:
+        return [
+            f"It has several answers in separate places for {format_count(profile.separate_answers, 'question')}. "
+            "They count as alternatives. If a system must find them all, give --answers all."
+        ]
+    return []
 
 
 def _find_overlaps(datasets: Sequence[DataSet]) -> list[dict[str, Any]]:

@@ -8,11 +8,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NotRequired, TypedDict
 
-from engine.evaluation.metrics import grade, mean_f1_and_em
+from engine.evaluation.metrics import mean_f1_and_em
+from engine.evaluation.set_metrics import grade_prediction
 from engine.events import ALL_DATASETS, Score
 from engine.model.combination import COMBINATION
 from engine.run_files import WEIGHTS
 from engine.spec import SPLITS, stored_spec
+from engine.systems.base import Prediction
 from rqa_console.analysis.lineage import Lineages
 from rqa_console.analysis.samples import Clusters, ScoreSample, estimate_contrast
 from rqa_console.reports.provenance import SHORT_HASH_LENGTH
@@ -80,7 +82,7 @@ def onnx_check(
     settings: Mapping[str, Any],
     split: str,
     run_answers: Sequence[Answer],
-    onnx_predictions: Sequence[str],
+    onnx_predictions: Sequence[Prediction],
     logit_gap: float,
     int8: bool,
 ) -> OnnxCheck:
@@ -95,7 +97,7 @@ def onnx_check(
         return check
 
     grades = [
-        grade(prediction, answer.gold, settings["language"])
+        grade_prediction(prediction, answer.gold, settings["language"])
         for answer, prediction in zip(run_answers, onnx_predictions, strict=True)
     ]
     datasets = [answer.dataset for answer in run_answers]

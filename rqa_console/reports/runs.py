@@ -5,7 +5,7 @@ from typing import Any
 
 from engine.display import format_count
 from engine.evaluation.diagnosis import out_of_patience
-from engine.evaluation.metric_registry import FOR_FREE_TEXT
+from engine.evaluation.metric_registry import FOR_FREE_TEXT, FOR_SEVERAL_ANSWERS, RETRIEVAL_RECALL
 from engine.evaluation.trivial import NEVER_ANSWERING
 from engine.events import ALL_DATASETS, NO_DECODER, Score
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
@@ -18,6 +18,7 @@ OWN_CUT_NOTE = (
     "The data was split by `rqa data fetch`. That split differs from the paper's, "
     "so these scores are not comparable with published ones."
 )
+SEVERAL_ANSWERS_NOTE = "A question's gold answers are parts of one, so F1 and EM are against all of them together."
 ANSWERABILITY_GROUP = "answerability"
 """The group of the has-answer and no-answer columns, which stay together when a wide table is split."""
 _DEFAULT_DECODER = "exact"
@@ -290,8 +291,11 @@ def _extra_metric_columns(run: Run, scores: Sequence[Score]) -> list[Column]:
         return score.get("metrics")
 
     columns = []
+    for metric in (*FOR_SEVERAL_ANSWERS, RETRIEVAL_RECALL):
+        if scores and metric.name in scores[0]:
+            columns.append(Column(metric.title, SCORE, key=metric.name))
     best_by = run.spec.get("best_by")  # The metric by which the run selects its best weights.
-    if scores and isinstance(best_by, str) and best_by in scores[0].get("metrics", {}):
+    if scores and isinstance(best_by, str) and best_by in scores[0].get("metrics", {}).keys() - scores[0].keys():
         columns.append(Column(best_by, SCORE, key=best_by).of(other_metrics))
     if any(map(_has_unanswerable, scores)):
         columns += answerability_columns()
@@ -332,6 +336,14 @@ def _data_notes(run: Run) -> list[str]:
     notes = []
     if spec.get("language"):
         notes.append(f"Answers are scored by the rule for the language {spec['language']}.")
+    if run.has_several_answers:
+        notes.append(SEVERAL_ANSWERS_NOTE)
+    if run.uses_retrieval:
+        windows = format_count(spec["top_windows"], "best-ranked window") if spec["top_windows"] else "windows"
+        source = "all the data's documents" if spec["collection"] else "its own passage"
+        notes.append(
+            f"Each question read the {windows} of {source}. Retrieval recall is how often they held its answer."
+        )
 
     # What stays whole when the data is split: a passage, or the document that this data column names.
     group = spec.get("group", "passage")

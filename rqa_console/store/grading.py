@@ -8,11 +8,10 @@ import numpy as np
 from engine.data.examples import Example
 from engine.errors import InputError
 from engine.evaluation.languages import metric_name
-from engine.evaluation.metric_registry import EM, F1, FOR_FREE_TEXT, Metric
+from engine.evaluation.metric_registry import EM, F1, FOR_FREE_TEXT, FOR_SEVERAL_ANSWERS, RETRIEVAL_RECALL, Metric
 from engine.evaluation.mistakes import KINDS
 from engine.events import NO_DECODER
 from engine.gc_pause import gc_paused
-from engine.systems.base import Prediction
 from rqa_console.analysis.intervals import Floats
 from rqa_console.analysis.lineage import Lineages
 from rqa_console.analysis.run_scores import RunScores, SplitScores
@@ -45,7 +44,9 @@ def read_run_scores(
     `winners` maps a run's id to the ids of those earlier runs. The run's record may name more of them.
     """
     _check_same_scoring_rule(runs)
-    reader = _SplitScoresReader(store, lineages, _metrics_to_compute(runs, metric), winners or {}, prices)
+    # Otherwise a single span would be scored against the closest part alone, which is far easier.
+    as_parts = any(run.has_several_answers for run in runs)
+    reader = _SplitScoresReader(store, lineages, _metrics_to_compute(runs, metric), winners or {}, prices, as_parts)
     run_scores = []
     for run in runs:
         run_decoder = run.decoder_for(decoder)
@@ -70,7 +71,10 @@ class _SplitScoresReader:
         extra_metrics: Sequence[Metric],
         winners: Mapping[int, Sequence[int]],
         prices: "Prices | None",
+        as_parts: bool,
     ) -> None:
+        """With `as_parts`, every run is scored against all the gold answers together, as with `answers=all`."""
+        self._as_parts = as_parts
         self._store = store
         self._prices = prices
         self._lineages = lineages  # Each run's ancestors.
@@ -92,9 +96,12 @@ class _SplitScoresReader:
 
         weights = np.ones(len(questions))  # In F1 and EM, every question counts the same.
         metrics = {metric.name: (np.array(columns[metric.name], dtype=float), weights) for metric in (F1, EM)}
-        if self._extra_metrics:
+        to_compute = list(self._extra_metrics)
+        if self._as_parts and not run.has_several_answers:
+            to_compute += [F1, EM]
+        if to_compute:
             answers = queries.answers(self._store, run.id, split, decoder)
-            metrics |= _compute_metrics(self._extra_metrics, answers, run.spec.get("language"))
+            metrics |= _compute_metrics(to_compute, answers, run.spec.get("language"), self._as_parts)
 
         # Mark the questions whose scores selected the weights or settings of the run or an ancestor. The stored flags
         # hold even if the ancestors were deleted. Runs from before 0.3 have none, so the ancestors are checked too.
@@ -170,14 +177,20 @@ def _metrics_to_compute(runs: Sequence[Run], metric: Metric) -> list[Metric]:
     may_have_free_text = any(run.decoder == NO_DECODER for run in runs)
     if metric in FOR_FREE_TEXT or may_have_free_text:
         needed += FOR_FREE_TEXT
+    if any(run.has_several_answers for run in runs):
+        needed += FOR_SEVERAL_ANSWERS
+    if any(run.uses_retrieval for run in runs):
+        needed.append(RETRIEVAL_RECALL)
     return [candidate for candidate in dict.fromkeys(needed) if candidate not in (F1, EM)]
 
 
 def _compute_metrics(
-    metrics: Sequence[Metric], answers: Sequence[Answer], language: str | None
+    metrics: Sequence[Metric], answers: Sequence[Answer], language: str | None, as_parts: bool
 ) -> dict[str, tuple[Floats, Floats]]:
     """For each metric by name, the score and the weight of each answer."""
-    predictions = [Prediction(answer.text, answer.start, is_missing=answer.mistake == "missing") for answer in answers]
+    predictions = [answer.prediction for answer in answers]
+    if as_parts:
+        predictions = [prediction.as_parts() for prediction in predictions]
     examples = [
         Example(answer.id, answer.question, answer.passage, tuple(answer.gold), columns=tuple(answer.columns.items()))
         for answer in answers

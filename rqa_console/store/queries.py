@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from engine.events import ALL_DATASETS, NO_DECODER, Score
+from engine.events import ALL_DATASETS, NO_DECODER, TASK_METRICS, Score
 from engine.gc_pause import gc_paused
+from engine.systems.base import AnswerPart
 from rqa_console.store.database import Store
 from rqa_console.workspace.answers import Answer, ScoredQuestion, dict_with_unique_keys
 from rqa_console.workspace.run import Attempt, History, Run
@@ -149,6 +150,7 @@ def results_by_run(store: Store, run_ids: Sequence[int]) -> dict[int, list[Score
     for row in store.rows(f"SELECT * FROM results WHERE run_id {_IN_JSON_LIST} ORDER BY rowid", json.dumps(run_ids)):
         score = _row_as_dict(row)
         score["metrics"] = json.loads(score["metrics"]) if score["metrics"] else {}
+        score |= {name: score["metrics"][name] for name in TASK_METRICS if name in score["metrics"]}
         run_id = score.pop("run_id")
         results[run_id].append(score)
     return results
@@ -178,7 +180,7 @@ def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]
     query = (
         f"SELECT {_QUESTION_KEY} AS key, question_id, dataset, q.text AS question, q.passage AS passage_hash, answers, "
         "spans, p.text AS prediction, start, f1, em, columns, confidence, margin, span_f1, gold_tokens, mistake, "
-        "reply "
+        "reply, parts, withheld_parts, retrieved, document "
         f"{_FROM_PREDICTIONS_AND_QUESTIONS} {_WHERE_RUN_SPLIT_DECODER}"
     )
 
@@ -208,9 +210,17 @@ def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]
             gold_tokens=row["gold_tokens"],
             mistake=row["mistake"],
             reply=row["reply"],
+            parts=_parse_parts(row["parts"]) if row["parts"] else None,
+            withheld_parts=_parse_parts(row["withheld_parts"]) if row["withheld_parts"] else (),
+            retrieved=row["retrieved"],
+            document=row["document"],
         )
         run_answers.append(answer)
     return run_answers
+
+
+def _parse_parts(parts_json: str) -> list[AnswerPart]:
+    return [AnswerPart(part["text"], part["start"], part["confidence"]) for part in json.loads(parts_json)]
 
 
 def prediction_columns(store: Store, run_id: int, split: str, decoder: str) -> dict[str, list[Any]]:

@@ -224,6 +224,11 @@ def _add_costs_and_replies(db: "Database") -> None:
     _add_columns(db, "predictions", reply=str)
 
 
+def _add_parts_and_retrieval(db: "Database") -> None:
+    """Version 13: the spans of an answer with several, what retrieval found, and the document of an answer."""
+    _add_columns(db, "predictions", parts=str, withheld_parts=str, retrieved=float, document=str)
+
+
 def _add_columns(db: "Database", table: str, /, **types_by_name: Any) -> None:
     for name, column_type in types_by_name.items():
         db.table(table).add_column(name, column_type)
@@ -242,6 +247,7 @@ MIGRATIONS: list[Callable[["Database"], None]] = [
     _make_steps_a_view,
     _add_window_counts,
     _add_costs_and_replies,
+    _add_parts_and_retrieval,
 ]
 PER_RUN_TABLES = ("attempts", "notices", "step_times", "metrics", "evaluations", "results", "predictions")
 """The tables whose rows come from a run's journal, and are deleted with the run."""

@@ -296,8 +296,12 @@ def _store_answers(store: Store, run_id: int, event: events.Answered) -> None:
             for_every_decoder["original_question"] = original_question
         # There is a prediction for each decoder, which is a rule for picking a span from the logits.
         for decoder, prediction in question["predictions"].items():
-            mistake = kind_of_mistake(prediction, gold, language)
-            _insert(store, "predictions", {**prediction, **for_every_decoder, "decoder": decoder, "mistake": mistake})
+            row = {**prediction, **for_every_decoder, "decoder": decoder}
+            row["mistake"] = kind_of_mistake(prediction, gold, language)
+            for name in ("parts", "withheld_parts"):
+                if name in row:
+                    row[name] = json.dumps(row[name], ensure_ascii=False)
+            _insert(store, "predictions", row)
 
 
 def _update_run(store: Store, run_id: int, changes: _RunChanges) -> None:

@@ -32,6 +32,6 @@ def _compute_from_answers(run: RunFolder, metric: str, decoder: str) -> float:
         columns = tuple(question.get("columns", {}).items())
         gold_answers = tuple(question["answers"])
         examples.append(Example(question["id"], question["question"], passage, gold_answers, columns=columns))
-        predictions.append(Prediction(answer["text"], answer["start"], is_missing=answer.get("missing", False)))
+        predictions.append(Prediction.from_stored(answer))
     values, weights = find_metric(metric).per_question(predictions, examples, run.record.spec.get("language"))
     return weighted_mean(values, weights) or 0.0

@@ -264,6 +264,8 @@ class ConsoleApp(LabApp):
         from rqa_console.tui.screens.ask import AskScreen
 
         self.ask_inputs = replace(self.ask_inputs, **changes)
+        if "passage" in changes:
+            self.ask_inputs = replace(self.ask_inputs, files="")
         self.push_screen(AskScreen())
 
     def open_in_tab(self, tab: str, open_screen: Callable[[T], None], target: T) -> None:

@@ -63,6 +63,8 @@ class AskInputs:
     runs: tuple[int, ...] = ()
     question: str = ""
     passage: str = ""
+    files: str = ""
+    """Files and folders to ask about in place of the passage, with commas between them."""
 
 
 class LabApp(App[None]):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from engine.display import Record, ShownList, truncate
+from engine.systems.base import AnswerPart, Prediction
 
 T = TypeVar("T")
 
@@ -37,6 +38,28 @@ class Answer(NamedTuple):
     """The kind of mistake, one of `engine.evaluation.mistakes.KINDS`. None for a right answer."""
     reply: str | None = None
     """All that a generative model wrote, from which `text` was parsed."""
+    parts: Sequence[AnswerPart] | None = None
+    withheld_parts: Sequence[AnswerPart] = ()
+    """With `answers=all`, the spans that `text` joins, and those whose confidence was too low."""
+    retrieved: float | None = None
+    """If only some windows were read: how much of the gold answer they held, from 0 to 1."""
+    document: str | None = None
+    """The name of the document that the answer is from, if that is not the question's own."""
+
+    @property
+    def prediction(self) -> Prediction:
+        """The answer as metrics take it."""
+        extras = {} if self.retrieved is None else {"retrieved": self.retrieved}
+        is_missing = self.mistake == "missing"
+        return Prediction(
+            self.text, self.start, is_missing=is_missing, extras=extras, parts=self.parts, document=self.document
+        )
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """The start and end in the passage of the answer, or of each of its parts, where they are known."""
+        parts = self.prediction.as_parts().parts or ()
+        return [(part.start, part.start + len(part.text)) for part in parts if part.start is not None]
 
     @property
     def span(self) -> tuple[int, int] | None:

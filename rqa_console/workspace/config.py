@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from engine.data.io.text_files import open_text
 from engine.errors import InputError
-from engine.model.logit_cache import DEFAULT_MAX_BYTES, LogitCache
+from engine.file_cache import DEFAULT_MAX_BYTES, FileCache
 from engine.validation import describe_validation_errors
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import BackendName
@@ -173,7 +173,7 @@ def read_config(path: Path) -> Config:
         raise InputError(f"{path}: {table_prefix}{problem.text}") from None
 
 
-def logit_cache_of(workspace: Workspace) -> LogitCache | None:
+def logit_cache_of(workspace: Workspace) -> FileCache | None:
     """The workspace's logit cache. None if it is switched off, or if the folder is not a workspace yet."""
     try:
         max_bytes = int(read_config(workspace.config).cache.logits_gb * _GB)
@@ -181,7 +181,7 @@ def logit_cache_of(workspace: Workspace) -> LogitCache | None:
         return None
     if not max_bytes or not workspace.internal.is_dir():
         return None
-    return LogitCache(workspace.cache / "logits", max_bytes)
+    return FileCache(workspace.cache / "logits", max_bytes)
 
 
 def _unknown_key_error(path: Path, keys: Sequence[str]) -> InputError:

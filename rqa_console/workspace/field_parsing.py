@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engine.errors import InputError
-from engine.spec import SPLITS, Spec, auto_rule_of, flag_of, is_free_text, stored_spec
+from engine.spec import SPLITS, Spec, auto_rule_of, flag_of, is_free_text, is_switch, stored_spec
 from engine.spec.neutral import preset_values
 from rqa_console.workspace.inputs import inference_settings_of
 from rqa_console.workspace.run import Run
@@ -141,8 +141,11 @@ def run_command(kind: type[Spec], typed: Typed, parents: Sequence[str] = (), nam
             words += ["--set", f"{field}="]
             continue
         for entry in entries:
-            if flag_of(kind, field):
-                words += [f"--{field.replace('_', '-')}", entry]
+            flag = f"--{field.replace('_', '-')}"
+            if is_switch(kind, field) and entry == "true":
+                words.append(flag)
+            elif flag_of(kind, field) and not is_switch(kind, field):
+                words += [flag, entry]
             else:
                 words += ["--set", f"{field}={entry}"]
     if name:

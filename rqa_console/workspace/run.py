@@ -174,6 +174,16 @@ class Run(Shown):
         return bool(self.total_steps) and self.spec.get("keep") == "best"
 
     @property
+    def has_several_answers(self) -> bool:
+        """Whether the run's answers are sets of spans."""
+        return bool(self._parsed_spec.get("answers") == "all")
+
+    @property
+    def uses_retrieval(self) -> bool:
+        """Whether a search chose the windows that the run read."""
+        return bool(self._parsed_spec.get("top_windows") or self._parsed_spec.get("collection"))
+
+    @property
     def is_on_the_benchmark(self) -> bool:
         """Whether the val or test data is in one of the benchmark's folders, such as `oodomain_val`."""
         from engine.data.io.sources import names_the_benchmark

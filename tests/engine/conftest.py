@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from engine import events
+from engine.data.cutting import WindowCutter
 from engine.data.io.sources import named_files
-from engine.data.windows import WindowCutter
 from engine.errors import RunError, Stopped
+from engine.file_cache import FileCache
 from engine.model.device import Device
-from engine.model.logit_cache import LogitCache
 from engine.model.reader import Reader
 from engine.monitor import Monitor
 from engine.run import Inputs, execute
@@ -66,7 +66,7 @@ def train(tmp_path, small, monkeypatch):
         monitor = Monitor(trained.events.append, lambda: any(map(stop_after, trained.events[-3:])))
         starts = list(members) or [Path(spec.model)]
         by_role = spec.inputs(Lineage(starts, [], starts[0]), lambda mark, typed: Path(typed))
-        inputs = Inputs(by_role, data, cache, logit_cache=LogitCache(cache / "logits") if cache else None)
+        inputs = Inputs(by_role, data, cache, logit_cache=FileCache(cache / "logits") if cache else None)
         try:
             execute(spec, inputs, trained.folder, monitor)
         except (Stopped, RunError) as error:

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from engine.combining import combine
-from engine.data.windows import WindowCutter
+from engine.data.cutting import WindowCutter
 from engine.errors import InputError
 from engine.events import Answered, Progress
 from engine.model.cached_reader import Runtime

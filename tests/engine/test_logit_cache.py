@@ -12,13 +12,13 @@ import pytest
 import torch
 
 from engine import events
-from engine.data.windows import WindowCutter
+from engine.data.cutting import WindowCutter
 from engine.errors import RunError
+from engine.file_cache import FileCache
 from engine.model.attention import PACKABLE_MODELS
 from engine.model.cached_reader import Runtime
 from engine.model.device import Device
 from engine.model.inference_config import write_inference_config
-from engine.model.logit_cache import LogitCache
 from engine.model.reader import Reader
 from engine.model.saved_model import SavedModel
 from tests.support.data import example
@@ -51,7 +51,7 @@ def outcome(run):
 
 def logits_of(folder, cache, rows=range(5), dtype=torch.float32, seed=0):
     """The logits of some of the examples' windows, and the number that were computed."""
-    runtime = Runtime(Device(dtype=dtype), cache and LogitCache(cache))
+    runtime = Runtime(Device(dtype=dtype), cache and FileCache(cache))
     model = SavedModel(folder, runtime, seed, print)
     windows = WindowCutter(model.tokenizer, 128, 8).cut(EXAMPLES)
     (logits,) = model.logit_source.logits([[windows[row] for row in rows]])
@@ -169,7 +169,7 @@ def test_the_cache_goes_by_a_models_content(models, tmp_path, cache):
 def test_a_model_that_changes_before_it_is_loaded_is_refused(models, tmp_path, cache):
     copy = shutil.copytree(models["bert"], tmp_path / "copy")
     logits_of(copy, cache)
-    model = SavedModel(copy, Runtime(Device(), LogitCache(cache)), 0, print)
+    model = SavedModel(copy, Runtime(Device(), FileCache(cache)), 0, print)
     weights = copy / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
     with pytest.raises(RunError, match="changed while it was in use"):
@@ -191,7 +191,7 @@ def test_shards_count_whatever_their_names(models, tmp_path, cache):
         index.write_text(index.read_text().replace("model-", "model_"))
         logits, computed = logits_of(folder, cache)
         assert computed == 5
-    SavedModel(folder, Runtime(Device(), LogitCache(cache)), 0, print).save_copy(tmp_path / "copy")
+    SavedModel(folder, Runtime(Device(), FileCache(cache)), 0, print).save_copy(tmp_path / "copy")
     assert logits_of(tmp_path / "copy", None)[0].tobytes() == logits.tobytes()
 
 
@@ -227,7 +227,7 @@ def test_a_cache_that_cannot_be_written_costs_only_time(models, cache):
 
 
 def test_the_least_recently_used_entries_go_first(cache):
-    store = LogitCache(cache, max_bytes=3500)
+    store = FileCache(cache, max_bytes=3500)
     for age, key in enumerate("abc"):
         store.write(key, bytes(1000))
         os.utime(store.entries(key)[0], (age, age))
@@ -238,8 +238,8 @@ def test_the_least_recently_used_entries_go_first(cache):
 
 def test_writers_that_race_or_are_killed_leave_only_whole_entries_within_the_limit(cache):
     writer = (
-        "import itertools, pathlib, sys; from engine.model.logit_cache import LogitCache\n"
-        "cache = LogitCache(pathlib.Path(sys.argv[1]), 1_000_000)\n"
+        "import itertools, pathlib, sys; from engine.file_cache import FileCache\n"
+        "cache = FileCache(pathlib.Path(sys.argv[1]), 1_000_000)\n"
         "for n in itertools.count(): cache.write('k', bytes([n % 256]) * 40_000); print(flush=True)"
     )
 
@@ -250,7 +250,7 @@ def test_writers_that_race_or_are_killed_leave_only_whole_entries_within_the_lim
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(write_until_killed, [30, 45, 60]))
-    store = LogitCache(cache, 1_000_000)
+    store = FileCache(cache, 1_000_000)
     store.write("other", b"")
     contents = [store.read(entry) for entry in store.entries("k")]
     assert {(len(content), len(set(content))) for content in contents} == {(40_000, 1)}

@@ -16,8 +16,12 @@ from engine.evaluation.metrics import normalize
 
 TRAIN_SPANS = "train_spans"
 """The key under which a SQuAD file that rqa wrote has spans to train on that are not those of its gold texts."""
+ANSWERS_ARE_PARTS = "answers_are_parts"
+"""The key by which a question says that its answers are parts of one answer, and not alternatives."""
 
-_QA_KEYS = frozenset({"id", "qid", "question", "answers", "is_impossible"})
+_QA_KEYS = frozenset({"id", "qid", "question", "answers", "is_impossible", ANSWERS_ARE_PARTS})
+# CUAD is laid out as SQuAD, and says in each question that it wants all the parts.
+_CUAD_OPENING = "Highlight the parts (if any) of this contract"
 _GENERATED_ID_LENGTH = 24
 _CASES_PER_PROBLEM = 3
 _EXCERPT_CONTEXT_CHARACTERS = 15
@@ -64,7 +68,7 @@ class ExampleBuilder:
         if columns.ambiguity:
             raise row.error(columns.ambiguity)
         passage = self._read_passage(row, columns.context or "")
-        self._add_question(row, columns, passage, row.extra_columns(used_keys=columns))
+        self._add_question(row, columns, passage, row.extra_columns(used_keys=(*columns, ANSWERS_ARE_PARTS)))
 
     def build(self, name: str) -> DataSet:
         """The data set of all questions added. If some have labels, those without one are set aside."""
@@ -128,7 +132,10 @@ class ExampleBuilder:
         has_label = has_explicit_label or (has_answer_column and is_impossible is None)
 
         texts, spans = self._verify_answers(node, passage, answers)
-        example = Example(example_id, question, passage, texts, spans, extra_columns, other_id=other_id)
+        are_parts = bool(node.boolean(ANSWERS_ARE_PARTS)) or question.startswith(_CUAD_OPENING)
+        example = Example(
+            example_id, question, passage, texts, spans, extra_columns, other_id=other_id, answers_are_parts=are_parts
+        )
         self._examples.append((example, has_label))
         if example.unlocated:  # It has answers, but none was found in the passage.
             self._record_problem("unlocated", node, example.answers[0])

@@ -49,6 +49,7 @@ def _save_dataset(cache_file: Path, dataset: DataSet) -> None:
                 example.spans,
                 example.columns,
                 example.other_id,
+                example.answers_are_parts,
             ]
         )
     content = {
@@ -77,8 +78,9 @@ def _load_dataset(cache_file: Path, name: str) -> DataSet:
             tuple(map(Span._make, spans)),
             tuple(map(tuple, columns)),
             other_id=other_id,
+            answers_are_parts=are_parts,
         )
-        for example_id, question, passage_index, answers, spans, columns, other_id in content["rows"]
+        for example_id, question, passage_index, answers, spans, columns, other_id, are_parts in content["rows"]
     )
     first_left_out = content["first_left_out"]  # The rows from here on are questions set aside as unlabelled.
     return DataSet(

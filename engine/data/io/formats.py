@@ -24,7 +24,7 @@ from engine.data.spans import without_surrogates
 from engine.errors import InputError
 from engine.gc_pause import gc_paused
 
-READER_VERSION = 8
+READER_VERSION = 9
 """Raise this when a file would be read differently, or the cache's layout changes.
 
 Older cache entries are then not used, and a study checks an older run's gold answers before it reuses the run.
@@ -48,7 +48,7 @@ def read_dataset(path: Path, name: str | None = None, options: ReadOptions | Non
     if suffix in _UNSUPPORTED_SPREADSHEET_SUFFIXES:
         raise InputError(f"{path} is a spreadsheet of a kind that rqa does not read. Save it as .xlsx or CSV.")
     if suffix in _DOCUMENT_SUFFIXES:
-        raise InputError(f"{path} is a document, not a file of questions. Save it as .txt. {PLAIN_TEXT_HINT}")
+        raise InputError(f"{path} is a document, not a file of questions. {PLAIN_TEXT_HINT}")
 
     collector = QuestionCollector(path, options or ReadOptions())
     own_cut = False  # Whether the file's `version` marks it as part of rqa's own split of the benchmark.

@@ -1,7 +1,7 @@
 """Reading a file for its passages alone: QA data, records or a table without questions, or plain text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,22 +38,32 @@ def read_passages(path: Path, name: str, cache: Path | None) -> DataSet:
     return DataSet(name, examples, labelled=False)
 
 
-def _find_passages(path: Path) -> Iterator[str]:
+def _find_passages(path: Path) -> Iterable[str]:
     """The paragraphs of a plain text file, or the values of the context column in a file of any other format."""
+    if suffix_without_gz(path) in PROSE_SUFFIXES:
+        with open_text(path) as file:
+            return _split_paragraphs(file.read())
+    return find_field_values(path, "context")
+
+
+def find_field_values(path: Path, field: str) -> Iterator[str]:
+    """The texts of one field, "context" or "question", in a table or in records that may lack the other."""
+
+    def is_header(names: list[str]) -> bool:
+        return bool(getattr(match_columns(tuple(names)), field))
+
     suffix = suffix_without_gz(path)
     if suffix == ".parquet":
-        yield from _contexts_in_objects(list(parquet_rows(path)))
+        yield from _values_in_objects(list(parquet_rows(path)), field)
     elif suffix in WORKBOOK_SUFFIXES:
         for sheet in read_workbook(path).values():
-            yield from _contexts_in_table(find_table_in_sheet(sheet, _has_context_column))
+            yield from _values_in_table(find_table_in_sheet(sheet, is_header), field)
     else:
         with open_text(path) as file:
-            if suffix in PROSE_SUFFIXES:
-                yield from _split_paragraphs(file.read())
-            elif is_table(path, file):
-                yield from _contexts_in_table(find_table_in_text(file.read(), path, _has_context_column))
+            if is_table(path, file):
+                yield from _values_in_table(find_table_in_text(file.read(), path, is_header), field)
             else:
-                yield from _contexts_in_objects([value for _, value in json_values(file, path)])
+                yield from _values_in_objects([value for _, value in json_values(file, path)], field)
 
 
 def _split_paragraphs(text: str) -> list[str]:
@@ -65,27 +75,22 @@ def _split_paragraphs(text: str) -> list[str]:
     return [" ".join(paragraph.split()) for paragraph in paragraphs]
 
 
-def _has_context_column(names: list[str]) -> bool:
-    return bool(match_columns(tuple(names)).context)
-
-
-def _contexts_in_table(table: RawTable | None) -> list[str]:
-    """The cells of a table's context column, with Unix line ends."""
+def _values_in_table(table: RawTable | None, field: str) -> list[str]:
+    """The cells of a field's column in a table, with Unix line ends."""
     if table is None:
         return []
-    return [text.replace("\r\n", "\n") for text in _contexts_in_objects(table.named_rows())]
+    return [text.replace("\r\n", "\n") for text in _values_in_objects(table.named_rows(), field)]
 
 
-def _contexts_in_objects(values: list[Any]) -> Iterator[str]:
-    """Every text under a key such as `context`, at any depth of nested lists and objects, in the file's order."""
+def _values_in_objects(values: list[Any], field: str) -> Iterator[str]:
+    """Every text under a key that names the field, at any depth of nested lists and objects, in the file's order."""
     stack = values[::-1]  # Recursion would overflow on deeply nested input.
     while stack:
         value = stack.pop()
         if isinstance(value, list):
             stack += reversed(value)
         elif isinstance(value, dict):
-            context_key = match_columns(tuple(value)).context
-            text = value.get(context_key)
+            text = value.get(getattr(match_columns(tuple(value)), field))
             if isinstance(text, str):
                 yield text
             else:

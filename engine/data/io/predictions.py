@@ -18,11 +18,12 @@ from engine.data.io.columns import (
 from engine.data.io.nodes import parse_offset
 from engine.data.io.parquet import parquet_rows
 from engine.data.io.stated_answers import is_missing
-from engine.data.io.tables import TABLE_SUFFIXES, RawTable, find_table_in_sheet, find_table_in_text
+from engine.data.io.tables import TABLE_SUFFIXES, RawTable, find_table_in_sheet, find_table_in_text, parse_literal
 from engine.data.io.text_files import json_values, open_text
 from engine.data.io.workbooks import WORKBOOK_SUFFIXES, read_workbook
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
+from engine.systems.base import BETWEEN_PARTS, AnswerPart
 
 _NAMES_SHARED_WITH_GOLD = ("answer", "text")
 _PREDICTION_NAMES: NameGroups = (
@@ -33,6 +34,7 @@ _PREDICTION_NAMES: NameGroups = (
 _CONFIDENCE_NAMES: NameGroups = (("confidence",), ("probability",))
 _START_NAMES: NameGroups = (("start",),)
 _NUMBER_OR_BOOLEAN = re.compile(r"[-+\d.,eE\s]*|(?i:nan|true|false)")
+_PRINTED_LIST = re.compile(r"""\s*\[\s*(["'{].*)?\]\s*""", re.DOTALL)
 _PREDICTION_COLUMN_HINT = "Name the column of predictions with --prediction-column."
 
 
@@ -41,6 +43,8 @@ class PredictionColumns(NamedTuple):
 
     prediction: str | None = None
     confidence: str | None = None
+    has_parts: bool = False
+    """Whether a list holds the parts of one answer, as with `answers=all`, and not alternatives."""
 
 
 class PredictedRow(NamedTuple):
@@ -52,6 +56,7 @@ class PredictedRow(NamedTuple):
     start: int | None = None
     question: str | None = None
     passage: str | None = None
+    parts: tuple[AnswerPart, ...] | None = None
 
 
 def read_predictions(path: Path, named: PredictionColumns = PredictionColumns()) -> list[PredictedRow]:  # noqa: B008
@@ -83,13 +88,18 @@ def read_predictions(path: Path, named: PredictionColumns = PredictionColumns())
     return _parse_table(table, path, named)
 
 
-def rows_of_mapping(answers: Mapping[Any, Any], source: str) -> Iterator[PredictedRow]:
+def rows_of_mapping(answers: Mapping[Any, Any], source: str, has_parts: bool = False) -> Iterator[PredictedRow]:
     """The predictions in a mapping from question ids. `source` names the mapping in error messages.
 
     A value is a text, an object such as a Hugging Face pipeline returns, or a list of such objects with the best first.
+    With `has_parts`, a list holds the parts of one answer.
     """
     for question_id, value in answers.items():
         location = f"{source}: the id {question_id!r}"
+        if has_parts:
+            parts = parse_parts(value, location)
+            yield PredictedRow(_as_text(question_id, location).strip(), _joined(parts), parts=parts)
+            continue
         value = _best_candidate(value)
         if isinstance(value, Mapping):
             # `_parse_row` does not trust a column `answer` or `score`, which in a table may be the gold answer and a
@@ -104,6 +114,22 @@ def rows_of_mapping(answers: Mapping[Any, Any], source: str) -> Iterator[Predict
             yield _parse_row({**value, "id": question_id}, named, location)
         else:
             yield PredictedRow(_as_text(question_id, location).strip(), _as_text(value, location))
+
+
+def parse_parts(value: Any, location: str) -> tuple[AnswerPart, ...]:
+    """The spans in one prediction: a text, an object or a list of those, which a table's cell may hold as text."""
+    if isinstance(value, str) and _PRINTED_LIST.fullmatch(value):
+        value = parse_literal(value)
+    parts = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        (row,) = rows_of_mapping({"": item}, location)
+        if row.text.strip():
+            parts.append(AnswerPart(row.text.strip(), row.start, row.confidence))
+    return tuple(parts)
+
+
+def _joined(parts: tuple[AnswerPart, ...]) -> str:
+    return BETWEEN_PARTS.join(part.text for part in parts)
 
 
 def _best_candidate(value: Any) -> Any:
@@ -160,7 +186,7 @@ def _parse_json(file: TextIO, path: Path, named: PredictionColumns) -> Iterator[
             if is_list or _identifies_question(item):
                 yield _parse_row(item, named, location)
             else:
-                yield from rows_of_mapping(item, str(path))
+                yield from rows_of_mapping(item, str(path), named.has_parts)
 
 
 def _parse_table(table: RawTable, path: Path, named: PredictionColumns) -> list[PredictedRow]:
@@ -223,9 +249,21 @@ def _parse_row(fields: Mapping[str, Any], named: PredictionColumns, location: st
     def optional_text(column: str | None) -> str | None:
         return _as_text(fields[column], location).strip() if column else None
 
+    value = fields[prediction_column]
+    parts = None
+    if named.has_parts:
+        # `rqa predict` gives each span's offset and confidence under `spans`.
+        parts = parse_parts(fields["spans"] if _is_from_rqa(fields) and "spans" in fields else value, location)
+        value = _joined(parts)
+    elif isinstance(value, list):
+        (best,) = rows_of_mapping({"": value}, location)
+        value = best.text
+        confidence = best.confidence if confidence is None else confidence
+
     return PredictedRow(
         id=optional_text(columns.id),
-        text=_as_text(fields[prediction_column], location),
+        text=_as_text(value, location),
+        parts=parts,
         confidence=confidence,
         start=_find_start(fields),
         question=optional_text(columns.question),
@@ -248,10 +286,15 @@ def _find_prediction_column(names: Collection[str], typed: str | None, location:
 
 def _may_be_gold_answer(column: str, fields: Mapping[str, Any], columns: FieldColumns) -> bool:
     """Whether a column has a name such as `answer`, while another column of text could be the real prediction."""
-    if normalize_column_name(column) not in _NAMES_SHARED_WITH_GOLD:
+    if normalize_column_name(column) not in _NAMES_SHARED_WITH_GOLD or _is_from_rqa(fields):
         return False
     other_values = [value for name, value in fields.items() if name not in (column, columns.id, columns.question)]
     return any(isinstance(value, str) and not _NUMBER_OR_BOOLEAN.fullmatch(value) for value in other_values)
+
+
+def _is_from_rqa(fields: Mapping[str, Any]) -> bool:
+    """Whether a row is laid out as `rqa predict` writes it."""
+    return "confidence" in fields and isinstance(fields.get("alternatives", fields.get("spans")), list)
 
 
 def _find_start(fields: Mapping[str, Any]) -> int | None:
@@ -270,7 +313,8 @@ def _list_columns(names: Collection[str]) -> str:
 def _as_text(value: Any, location: str) -> str:
     """A single value as text, which is empty for null and NaN. `location` names it in errors."""
     if isinstance(value, dict | list):
-        raise InputError(f"{location} has {value!r:.60}, where one text was expected.")
+        hint = "If a list holds the parts of one answer, give --answers all." if isinstance(value, list) else ""
+        raise InputError(f"{location} has {value!r:.60}, where one text was expected.", hint)
     if is_missing(value):
         return ""
     return without_surrogates(str(value))

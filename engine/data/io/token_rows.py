@@ -7,6 +7,7 @@ from typing import Any
 
 from engine.data.examples import Span
 from engine.data.io.columns import FieldColumns
+from engine.data.io.example_builder import ANSWERS_ARE_PARTS
 from engine.data.io.nodes import Node
 from engine.data.io.tables import parse_literal
 from engine.data.scripts import UNSPACED_CHARACTER, is_unspaced
@@ -51,6 +52,7 @@ def with_tokens_joined(row: Node, columns: FieldColumns) -> tuple[Node, FieldCol
         tags = _parse_list(fields.pop(tag_column)) or []
         spans = _tagged_spans(tags, token_spans)
         fields[_TAGGED_ANSWERS] = [{"text": span.of(passage), "answer_start": span.start} for span in spans]
+        fields[ANSWERS_ARE_PARTS] = True  # A token has one tag, so tags cannot give alternatives.
         columns = columns._replace(answer=_TAGGED_ANSWERS)
         if not row.has(columns.is_impossible):  # Tags that are all O say that there is no answer.
             fields["is_impossible"] = not spans

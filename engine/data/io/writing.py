@@ -9,7 +9,7 @@ from typing import Any
 from engine.data.answer_placement import NO_OFFSET, place_answer
 from engine.data.documents import TITLE
 from engine.data.examples import OWN_CUT_VERSION, Example, Span
-from engine.data.io.example_builder import TRAIN_SPANS
+from engine.data.io.example_builder import ANSWERS_ARE_PARTS, TRAIN_SPANS
 from engine.data.spans import have_same_words, locate
 from engine.files import atomic_write
 
@@ -58,6 +58,8 @@ def _question_as_json(example: Example, labelled: bool) -> dict[str, Any]:
         "answers": answers,
         "is_impossible": labelled and not answers,
     }
+    if example.answers_are_parts:
+        question[ANSWERS_ARE_PARTS] = True
 
     # MRQA labels spans whose text is no gold answer, and gold answers that have no span. Where reading `answers`
     # would not give the example's spans, they are written separately.

@@ -14,8 +14,9 @@ import numpy as np
 import torch
 from transformers import AutoModelForQuestionAnswering
 
+from engine.data.cutting import WindowCutter
 from engine.data.examples import Example
-from engine.data.windows import Window, WindowCutter
+from engine.data.windows import Window
 from engine.errors import InputError, RqaError
 from engine.model.device import Device
 from engine.model.onnx.reader import OUTPUT_NAMES, TOKENIZER, OnnxReader

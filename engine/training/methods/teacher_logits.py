@@ -5,9 +5,10 @@ from itertools import groupby
 
 import numpy as np
 
+from engine.data.cutting import WindowCutter
 from engine.data.examples import Example
 from engine.data.tokens import Ints
-from engine.data.windows import WindowCutter, Windows
+from engine.data.windows import Windows
 from engine.evaluation.decoding import Logits
 from engine.evaluation.evaluator import LogitSource, read_batches
 from engine.model.cached_reader import Runtime

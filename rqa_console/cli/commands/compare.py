@@ -275,8 +275,17 @@ def calibrate(
     context: typer.Context,
     run: OneRun,
     accuracy: Annotated[
-        float, typer.Option(metavar="PERCENT", help="The percentage of answered questions that must be right.")
-    ] = 80,
+        float | None,
+        typer.Option(metavar="PERCENT", help="The percentage of answered questions that must be right. [default: 80]"),
+    ] = None,
+    precision: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="With --answers all: the percentage of given spans that must be right."),
+    ] = None,
+    recall: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="With --answers all: the percentage of gold spans that must be found."),
+    ] = None,
     min_f1: Annotated[
         float | None,
         typer.Option(
@@ -290,13 +299,13 @@ def calibrate(
     """Find the confidence below which a model should give no answer.
 
     It uses the run's stored scores, and loads no model. Give the result to `ask`, `predict` or `export` as
-    --min-confidence.
+    --min-confidence. For a run with --answers all it finds span_threshold, by default for the best F1.
     """
     from rqa_console.reports.scores.calibration import calibration_tables
 
     output = TableOutput.from_flags(as_json, table_format, file)
     lab = open_lab(context)
-    calibration = lab.calibrate(run, accuracy, min_f1)
+    calibration = lab.calibrate(run, accuracy, min_f1, precision=precision, recall=recall)
     # A table with no rows means that there is no threshold, and its title says why.
     tables = calibration_tables(lab.run(run), calibration)
     if output.format and not tables[0].rows:

@@ -79,6 +79,9 @@ def convert(
         bool,
         typer.Option("--merge", help="Join rows that have the same question and passage.", rich_help_panel=_READING),
     ] = False,
+    join: Annotated[
+        bool, typer.Option("--join", help="Join the passages that share a title, to ask about whole documents.")
+    ] = False,
     without: Without = None,
     as_json: AsJson = False,
 ) -> None:
@@ -91,6 +94,7 @@ def convert(
         no_answer_text=no_answer_text or (),
         encoding=encoding,
         merge=merge,
+        join=join,
         without=without or (),
     )
     say(f"Wrote {format_count(question_count, 'question')} to {output}.")

@@ -4,15 +4,14 @@ import gc
 import json
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.console import Group, RenderableType
-from rich.padding import Padding
+from rich.console import Group
 from rich.text import Text
 
 from engine.display import format_count
@@ -20,16 +19,15 @@ from engine.errors import InputError
 from engine.gc_pause import gc_paused
 from rqa_console.cli.common import AsJson, Data, OneRun, open_lab, say, show, show_json
 from rqa_console.cli.completion import complete_run
+from rqa_console.lab import Lab
 from rqa_console.lab.exporting import ONNX_CHECK
 from rqa_console.progress import TaskProgress
-from rqa_console.reports.render.passages import Highlight, excerpt
+from rqa_console.reports.citations import draw_citations
 from rqa_console.reports.render.text import one_line
 
 if TYPE_CHECKING:
-    from engine.evaluation.confidence import Candidate
+    from engine.documents.folders import Documents
 
-_ANSWER_STYLE = "bold green"
-_EXCERPT_INDENT = 6
 _EXIT_STATUS_BASE_FOR_SIGNALS = 128
 _MODEL = "Which model"
 _ANSWERING = "How it answers (by default, as in the model's run)"
@@ -85,12 +83,26 @@ Decoder = Annotated[
         metavar="exact|course|probability", help="How logits are turned into an answer.", rich_help_panel=_ANSWERING
     ),
 ]
+TopWindows = Annotated[
+    str | None,
+    typer.Option(
+        metavar="K",
+        help="Read only the K windows that BM25 ranks highest, or `all`. [default: all of one document, 8 of several]",
+        rich_help_panel=_ANSWERING,
+    ),
+]
+Answers = Annotated[
+    str | None,
+    typer.Option(
+        metavar="one|all", help="Give the best span, or all that are part of the answer.", rich_help_panel=_ANSWERING
+    ),
+]
 Assignments = Annotated[
     list[str] | None,
     typer.Option(
         "--set",
         metavar="FIELD=VALUE",
-        help="Set no_answer (on or off), no_answer_threshold or mention_bonus. Repeatable.",
+        help="Set no_answer (on or off), no_answer_threshold, span_threshold or mention_bonus. Repeatable.",
         rich_help_panel=_ANSWERING,
     ),
 ]
@@ -110,13 +122,25 @@ def predict(
             "-o",
             metavar="FILE",
             help="The file to write: a .json of {id: answer}, a .jsonl with confidences, "
-            "or a .csv or .tsv of Id,Predicted.",
+            "or a .csv or .tsv of Id,Predicted. With --documents, also an .xlsx.",
         ),
     ],
+    documents: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATH",
+            help="Ask the questions of this folder or file. DATA may then be a text file with one a line. Repeatable.",
+        ),
+    ] = None,
+    each: Annotated[
+        bool, typer.Option("--each", help="Answer every question in every document. If stopped, it resumes.")
+    ] = False,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Use only N questions of each data set.")] = None,
     as_json: AsJson = False,
     # `_answering_fields` reads the rest from the context.
     min_confidence: MinConfidence = None,
+    top_windows: TopWindows = None,
+    answers: Answers = None,
     max_length: MaxLength = None,
     overlap: Overlap = None,
     max_answer_length: MaxAnswerLength = None,
@@ -125,17 +149,15 @@ def predict(
     assignments: Assignments = None,
 ) -> None:
     """Answer every question in data files, and write the predictions."""
+    options = {"run": run, "model": model, "expert": expert, "limit": limit, **_answering_fields(context)}
+    if documents:
+        _predict_documents(open_lab(context), data, documents, each, output, options, as_json)
+        return
+    if each:
+        raise InputError("--each answers in every document, so it needs --documents FOLDER.")
     with TaskProgress() as progress:
-        predictions = open_lab(context).predict(
-            *data,
-            run=run,
-            model=model,
-            expert=expert,
-            output=output,
-            limit=limit,
-            progress=progress.start_task("predicting"),
-            **_answering_fields(context),
-        )
+        on_progress = progress.start_task("predicting")
+        predictions = open_lab(context).predict(*data, output=output, progress=on_progress, **options)
     empty_count = sum(not answer for answer in predictions.values())
     written = format_count(len(predictions), "prediction")
     if empty_count:
@@ -143,6 +165,27 @@ def predict(
     say(f"Wrote {written} to {output}.")
     if as_json:
         show_json({"questions": len(predictions), "empty": empty_count, "file": str(output.absolute())})
+
+
+def _predict_documents(
+    lab: Lab, data: list[str], documents: list[str], each: bool, output: Path, options: dict[str, Any], as_json: bool
+) -> None:
+    """Answer questions from documents, write the answers, and say how much was read."""
+    with TaskProgress() as progress:
+        answers = lab.predict_documents(
+            *data, documents=documents, each=each, output=output, start_task=progress.start_task, **options
+        )
+    answered = [answer for answer in answers if answer.citations]
+    empty_count = sum(not answer.given for answer in answered)
+    coverage = None if each else getattr(answers[0].citations, "coverage", None)
+    if coverage:
+        say(f"Each question read the best {coverage.windows_read:,} of about {coverage.windows:,} windows.", "dim")
+    say(f"Wrote {format_count(len(answered), 'answer')} to {output}. In {empty_count:,}, the model found none.")
+    if as_json:
+        questions = len({answer.id for answer in answers})
+        show_json(
+            {"questions": questions, "answers": len(answered), "empty": empty_count, "file": str(output.absolute())}
+        )
 
 
 def ask(
@@ -155,13 +198,18 @@ def ask(
     model: Model = None,
     expert: Expert = None,
     text: Annotated[str | None, typer.Option("--text", metavar="TEXT", help="The text to ask about.")] = None,
-    file: Annotated[
-        Path | None, typer.Option("--file", metavar="FILE", help="A UTF-8 file to ask about, in place of --text.")
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--file", metavar="PATH", help="A text, Markdown, HTML, PDF or DOCX file, or a folder of them. Repeatable."
+        ),
     ] = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many answers to show, the best included.")] = 3,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each question.")] = False,
     # `_answering_fields` reads the rest from the context.
     min_confidence: MinConfidence = None,
+    top_windows: TopWindows = None,
+    answers: Answers = None,
     max_length: MaxLength = None,
     overlap: Overlap = None,
     max_answer_length: MaxAnswerLength = None,
@@ -169,26 +217,30 @@ def ask(
     decoder: Decoder = None,
     assignments: Assignments = None,
 ) -> None:
-    """Answer questions about a text."""
+    """Answer questions about a text, or about files and folders."""
+    from engine.data.io.prediction_writing import answer_of
     from engine.systems.answerer import check_question
 
     # Check the input first, since loading the model is slow.
-    passage = _read_passage(text, file)
+    lab = open_lab(context)
     for question in questions or ():
         check_question(question, top)
+    documents = _read_documents(lab, text, files)
     with gc_paused():
-        answerer = open_lab(context).answerer(run, model=model, expert=expert, **_answering_fields(context))
+        answerer = lab.answerer(run, model=model, expert=expert, **_answering_fields(context))
         gc.freeze()  # The libraries' objects live for good, and scanning them would delay the first answer.
 
     for question in questions or _questions_from_input():
-        candidates = answerer.ask(question, passage, top)
+        citations = answerer.ask(question, documents, top)
         if as_json:
-            answers = [candidate._asdict() for candidate in candidates]
-            print(json.dumps({"question": question, "answer": candidates[0].text, "answers": answers}), flush=True)
+            line = {"question": question, "answer": answer_of(citations, answerer.has_parts)}
+            read = citations.coverage._asdict() if citations.coverage else None
+            print(json.dumps({**line, "answers": [answer._asdict() for answer in citations], "read": read}), flush=True)
         else:
             # A question that was typed at the prompt is on the screen already.
             was_typed = not questions and sys.stdin.isatty()
-            show(_draw_answers(None if was_typed else question, passage, candidates))
+            heading = [] if was_typed else [Text(one_line(question), "bold")]
+            show(Group(*heading, draw_citations(citations, answerer.has_parts)))
 
 
 def export(
@@ -251,21 +303,16 @@ def _answering_fields(context: typer.Context) -> dict[str, Any]:
     return fields
 
 
-def _read_passage(text: str | None, file: Path | None) -> str:
-    """The passage to ask about, from `--text` or `--file`. Raises if it is missing, empty or too long."""
-    from engine.data.io.limits import MAX_PASSAGE_CHARACTERS
-    from engine.data.io.text_files import open_text
-    from engine.systems.answerer import check_text
+def _read_documents(lab: Lab, text: str | None, files: list[str] | None) -> "Documents":
+    """What to ask about, from `--text` or `--file`. Raises if it is missing, empty or too long."""
+    from engine.systems.answerer import text_as_documents
 
-    if (text is None) == (file is None):
-        raise InputError("Say what to ask about, with one of --text TEXT and --file FILE.")
-    if file:
-        with open_text(file.expanduser()) as stream:
-            text = stream.read(MAX_PASSAGE_CHARACTERS + 1)  # One more than the limit shows that a file is too long.
-    if not text or text.isspace():
-        raise InputError(f"{file or 'The text'} is empty, so there is nothing to ask about.")
-    check_text(text)
-    return text
+    if (text is None) == (not files):
+        raise InputError("Say what to ask about, with one of --text TEXT and --file PATH.")
+    if text is not None:
+        return text_as_documents(text)
+    with TaskProgress() as progress:
+        return lab.documents(*files or (), progress=progress.start_task("reading the documents"))
 
 
 def _questions_from_input() -> Iterator[str]:
@@ -283,24 +330,3 @@ def _questions_from_input() -> Iterator[str]:
     with suppress(EOFError, KeyboardInterrupt):
         while question := input(prompt).strip():
             yield question
-
-
-def _draw_answers(question: str | None, passage: str, candidates: "Sequence[Candidate]") -> Group:
-    """The question if it is given, the best answer with the text around it, and the other candidates."""
-
-    def answer_line(candidate: "Candidate", style: str = "") -> Text:
-        answer = one_line(candidate.text) or "(no answer)"
-        return Text.assemble((f"{candidate.percent:>4}  ", "dim"), (answer, style))
-
-    best, *others = candidates
-    lines: list[RenderableType] = []
-    if question:
-        lines.append(Text(one_line(question), "bold"))
-    lines.append(answer_line(best, _ANSWER_STYLE))
-    if best.text and best.start is not None and best.end is not None:
-        # The brackets mark the span where there is no colour.
-        marked_passage = f"{passage[: best.start]}[{best.text}]{passage[best.end :]}"
-        highlight = Highlight(best.start, best.end + len("[]"), _ANSWER_STYLE)
-        lines.append(Padding(excerpt(marked_passage, [highlight]), (0, 0, 0, _EXCERPT_INDENT)))
-    lines += [answer_line(candidate) for candidate in others]
-    return Group(*lines)

@@ -15,6 +15,7 @@ from engine.spec import (
     fields_by_group,
     fields_in_order,
     flag_of,
+    is_switch,
     spec_class,
 )
 from rqa_console.cli.common import AsJson, Backend, Detach, Notify, open_lab, say_chosen_settings
@@ -75,7 +76,9 @@ def build_recipe_command(recipe: str) -> Any:
         as_json: AsJson = False,
         **field_flags: Any,
     ) -> None:
-        given_flags = [(field, value) for field, value in field_flags.items() if value is not None]
+        given_flags = [
+            (field, "true" if value is True else value) for field, value in field_flags.items() if value is not None
+        ]
         axes = parse_axes(given_flags, assignments or [])
         lab = open_lab(context)
         runs = lab.sweep(recipe, axes, parents=parents or (), name=name, backend=backend, notify=notify)
@@ -113,6 +116,12 @@ def _field_parameter(spec_type: type[Spec], field: str, section: str) -> inspect
 
     Its value stays text, since commas in it may start a sweep.
     """
+    name = f"--{field.replace('_', '-')}"
+    if is_switch(spec_type, field):
+        switch = typer.Option(name, help=spec_type.model_fields[field].description, rich_help_panel=section)
+        switch_type = Annotated[bool | None, switch]
+        return inspect.Parameter(field, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=switch_type)
+
     flag = flag_of(spec_type, field)
     choices = choices_of(spec_type, field)
     metavar = "|".join(choices) or "VALUE"
@@ -121,7 +130,7 @@ def _field_parameter(spec_type: type[Spec], field: str, section: str) -> inspect
 
     names_data = field in SPLITS
     option = typer.Option(
-        f"--{field.replace('_', '-')}",
+        name,
         metavar=metavar,
         help=_field_help(spec_type, field),
         autocompletion=complete_data if names_data else choice_completer(choices),

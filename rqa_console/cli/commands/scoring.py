@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from engine.evaluation.metric_registry import FOR_FREE_TEXT
+from engine.evaluation.metric_registry import FOR_FREE_TEXT, FOR_SEVERAL_ANSWERS
 from rqa_console.cli.common import AsJson, open_lab, say
 from rqa_console.cli.output import Format, OutputFile, TableOutput
 from rqa_console.reports.render.table import COUNT, SCORE, Column, Table
@@ -61,6 +61,15 @@ def score(
             rich_help_panel=_READING,
         ),
     ] = None,
+    answers: Annotated[
+        str | None,
+        typer.Option(
+            metavar="one|all",
+            help="With all, a prediction is a list, and a question's gold answers are parts of one answer. "
+            "[default: all if the data's format says so]",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
     table_format: Format = None,
     file: OutputFile = None,
     as_json: AsJson = False,
@@ -78,6 +87,7 @@ def score(
         prediction_column=prediction_column,
         confidence_column=confidence_column,
         no_answer_text=no_answer_text or (),
+        answers=answers,
     )
     output.send([_summary_table(summary)], lambda: summary)
     if name is not None:
@@ -91,6 +101,9 @@ def _summary_table(summary: Mapping[str, Any]) -> Table:
         Column("EM", ".4f", key="em"),
         Column("Questions", COUNT, key="n"),
         Column("Missing", COUNT, key="missing"),
+    ]
+    columns += [
+        Column(metric.title, SCORE, key=metric.name) for metric in FOR_SEVERAL_ANSWERS if metric.name in summary
     ]
     if summary["never_f1"]:  # The F1 of never answering, which is above 0 if some questions have no answer.
         columns += answerability_columns()

@@ -59,6 +59,8 @@ def calibration_tables(run: Run, calibration: dict[str, Any]) -> list[Table]:
     held_out = calibration["held_out"]
     held_out_place = "on test" if held_out["method"] == "test" else f"in {FOLDS} folds"
     rows = [calibration | {"place": "where it was chosen"}, held_out | {"place": held_out_place}]
+    if "span_threshold" in calibration:
+        return [_span_threshold_table(run, calibration, rows)]
     if calibration["min_confidence"] is None:
         tables = [Table(_why_no_threshold(calibration), [], [])]  # A table with no rows shows as its title alone.
     else:
@@ -66,6 +68,35 @@ def calibration_tables(run: Run, calibration: dict[str, Any]) -> list[Table]:
     if calibration["no_answer_threshold"] is not None:
         tables.append(_no_answer_table(run, calibration, rows))
     return tables
+
+
+def _span_threshold_table(run: Run, calibration: dict[str, Any], rows: Sequence[dict[str, Any]]) -> Table:
+    """The precision and recall of the spans that reach the chosen threshold or, if there is none, only a title."""
+    target = calibration["target"]
+    wanted = calibration["wanted"]
+    threshold = calibration["span_threshold"]
+    if threshold is None:
+        title = f"{wanted:g}% {target} cannot be promised. The best threshold gives {calibration['highest']:.1f}%"
+        title += ", but on too few spans to rule out luck." if calibration["highest"] >= wanted else "."
+        if calibration["min_f1"] is None:
+            title += " If the spans are long, --min-f1 50 counts close ones as right."
+        return Table(title, [], [])
+
+    columns = [
+        *_SCORED_ON_COLUMNS,
+        Column("Precision %", ".1f", key="precision"),
+        Column("Recall %", ".1f", key="recall"),
+        Column("Span F1", SCORE, key="f1"),
+    ]
+    notes = ["The threshold has the best span F1."]
+    if wanted is not None:
+        notes = [f"At this threshold, the {target}'s 95% interval lies above {wanted:g}%, for data like this."]
+        held_out_value = calibration["held_out"][target]
+        if held_out_value is not None and held_out_value < wanted:
+            notes.append(f"On held-out questions, the {target} falls short of {wanted:g}%.")
+    if run.recipe != "score":
+        notes.append(_USAGE.format(flags=f"--set span_threshold={threshold!r}"))
+    return Table.of(f"{run.title}: spans from a confidence of {threshold:g}", columns, rows, notes)
 
 
 def _why_no_threshold(calibration: dict[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from engine.evaluation.metric_registry import EM, F1, FOR_FREE_TEXT, Metric
+from engine.evaluation.metric_registry import EM, F1, FOR_FREE_TEXT, FOR_SEVERAL_ANSWERS, RETRIEVAL_RECALL, Metric
 from rqa_console.analysis.comparison import ComparisonRow
 from rqa_console.analysis.lineage import Lineages
 from rqa_console.analysis.verdicts import JudgedDifference
@@ -23,7 +23,7 @@ def score_columns(rows: Sequence[ComparisonRow], metric: Metric) -> list[Column]
     """
     has_several_seeds = any(len(row.method.seeds) > 1 for row in rows)
     columns = [Column("Seeds", "d", cell=lambda row: len(row.method.seeds) if has_several_seeds else None)]
-    for shown_metric in dict.fromkeys([F1, EM, metric]):
+    for shown_metric in dict.fromkeys([F1, EM, metric, *_loaded(rows, FOR_SEVERAL_ANSWERS)]):
         if shown_metric.name not in _ANSWERABILITY_METRICS:  # Those have their own columns below.
             columns += [_mean_column(shown_metric), _sd_column(shown_metric)]
     columns.append(Column("Tuned", cell=lambda row: TUNED if row.tuned else None))
@@ -31,6 +31,8 @@ def score_columns(rows: Sequence[ComparisonRow], metric: Metric) -> list[Column]
 
     for column in answerability_columns(even_if_all_answerable=metric.name in _ANSWERABILITY_METRICS):
         columns.append(column.of(lambda row: row.answerability_scores))
+    if metric != RETRIEVAL_RECALL:
+        columns += [_mean_column(recall, group="retrieval") for recall in _loaded(rows, [RETRIEVAL_RECALL])]
     for free_text_metric in free_text_metrics(rows):
         if free_text_metric != metric:
             columns.append(_mean_column(free_text_metric, group="free text"))
@@ -61,11 +63,16 @@ def free_text_metrics(rows: Sequence[ComparisonRow]) -> list[Metric]:
 
     They are loaded only if a compared system writes its answers rather than picking spans, or if the user asked.
     """
+    return _loaded(rows, FOR_FREE_TEXT)
+
+
+def _loaded(rows: Sequence[ComparisonRow], metrics: Sequence[Metric]) -> list[Metric]:
+    """Those of the metrics that were loaded for these rows."""
     if not rows:
         return []
     first_run = rows[0].method.first_run_scores
     split_scores = next(iter(first_run.splits.values()))  # Any one split shows which metrics were loaded.
-    return [metric for metric in FOR_FREE_TEXT if metric.name in split_scores.metrics]
+    return [metric for metric in metrics if metric.name in split_scores.metrics]
 
 
 def difference_columns(metric: Metric, group: str = "") -> list[Column]:

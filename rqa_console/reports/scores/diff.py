@@ -38,8 +38,7 @@ class AnswerChange(NamedTuple):
         highlights_by_passage: dict[str, list[Highlight]] = {}
         for answer, style in zip((self.before, self.after), _ANSWER_STYLES, strict=True):
             highlights = highlights_by_passage.setdefault(answer.passage, [])
-            if answer.span:
-                highlights.append(Highlight(*answer.span, style))
+            highlights += [Highlight(*span, style) for span in answer.spans]
         return Text("\n").join(excerpt(passage, highlights) for passage, highlights in highlights_by_passage.items())
 
     @property

@@ -11,7 +11,13 @@ from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.samples import MIN_CLUSTERS, MIN_SEEDS
 from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.analysis.verdicts import JudgedDifference
-from rqa_console.reports.runs import OWN_CUT_NOTE, never_notes, trivial_baseline_notes, warning_notes
+from rqa_console.reports.runs import (
+    OWN_CUT_NOTE,
+    SEVERAL_ANSWERS_NOTE,
+    never_notes,
+    trivial_baseline_notes,
+    warning_notes,
+)
 from rqa_console.reports.scores.columns import TUNED
 
 TUNED_NOTE = f"{TUNED} These same questions were used for model selection, so the score is optimistic."
@@ -50,6 +56,8 @@ def scope_notes(matrix: ScoreMatrix) -> list[str]:
         probe = run.spec.get("probe")
         if probe not in (None, CLEAN):  # A robustness test edited the run's data.
             notes.append(f"Run {run.id} was scored on these questions as changed by the probe {probe}.")
+    if any(run.has_several_answers for run in runs):
+        notes.append(SEVERAL_ANSWERS_NOTE)
 
     folds = first_run.spec.get("folds")
     has_several_folds = any(len(seed.folds) > 1 for method in matrix.methods for seed in method.seeds)
@@ -179,9 +187,12 @@ def _trivial_baseline_notes(matrix: ScoreMatrix) -> list[str]:
     That F1 is stored with a run's scores, so it is taken from a run that was scored on just the compared questions.
     There is no note without such a run, or if the best baseline is never to answer, which has a note of its own.
     """
+    has_several_answers = any(method.runs[0].has_several_answers for method in matrix.methods)
     for method, splits in zip(matrix.methods, matrix.splits, strict=True):
         run = method.first_run_scores.run
         if run.spec.get("probe"):  # A robustness test may have edited its passages.
+            continue
+        if has_several_answers and not run.has_several_answers:  # Its stored scores follow the other rule.
             continue
         compared_split = splits[0]  # That of the method's first seed.
         for score in run.results:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from engine.evaluation.mistakes import NOT_RETRIEVED
 from engine.events import NO_DECODER
 from rqa_console.analysis.comparison import ComparisonRow
 from rqa_console.analysis.mistakes import KIND, Reason, count_mistakes, too_long_to_match
@@ -17,7 +18,8 @@ _SLICES_SHOWN = 6
 def mistakes_table(run: Run, answers: Sequence[Answer]) -> Table:
     """A table that counts a run's wrong answers by kind of mistake."""
     columns = [
-        Column("Kind", key="kind"),
+        Column("Cause", cell=lambda row: _cause(row["kind"]) if run.uses_retrieval else None),
+        Column("Kind", cell=lambda row: None if row["kind"] == NOT_RETRIEVED else row["kind"]),
         Column("Questions", COUNT, key="count"),
         Column("% of all", SCORE, cell=lambda row: 100 * row["count"] / len(answers)),
     ]
@@ -26,7 +28,12 @@ def mistakes_table(run: Run, answers: Sequence[Answer]) -> Table:
     too_long = too_long_to_match(run, answers)
     if too_long:
         notes.append(f"Questions whose every gold answer is longer than max_answer_length: {too_long:,}")
-    return Table.of("Wrong answers", columns, rows, notes)
+    return Table.of("Wrong answers", columns, rows, notes).without_empty_columns()
+
+
+def _cause(kind: str) -> str:
+    """Whether a kind of mistake is the search's, or that of the model which read what was found."""
+    return kind if kind == NOT_RETRIEVED else "misread"
 
 
 def breakdown_table(slices: Sequence[Slice], split: str, decoder: str, other_columns: Sequence[str] = ()) -> Table:

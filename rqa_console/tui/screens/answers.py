@@ -172,8 +172,10 @@ class AnswersScreen(LabScreen):
                 line.append(one_line(f"  asked: {answer.question[:MAX_QUESTION_LENGTH]}"), "dim")
             if answer.passage != shown.passage:
                 line.append("  passage differs", "dim")
-            elif answer.span:
-                marks.append(Bracketed(*answer.span, style, brackets))
+            else:
+                marks += [Bracketed(*span, style, brackets) for span in answer.spans]
+            if answer.document:
+                line.append(one_line(f"  from: {shorten(answer.document, _MAX_REPLY_LENGTH)}"), "dim")
             lines.append(line)
             if answer.reply and answer.reply.strip() != answer.text:
                 reply = one_line(shorten(answer.reply.strip(), _MAX_REPLY_LENGTH))

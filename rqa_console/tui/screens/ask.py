@@ -1,4 +1,4 @@
-"""The Ask tab: type a passage and a question, and see two runs' answers side by side."""
+"""The Ask tab: give a passage or files, and a question, and see two runs' answers side by side."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,18 +14,18 @@ from textual.widgets import Input, TextArea
 
 from rqa_console.analysis.answer_selection import AnswerSelection
 from rqa_console.lab.answer_sheets import answer_sheet
-from rqa_console.reports.render.passages import Highlight, excerpt
+from rqa_console.lab.drafts import split_list
+from rqa_console.reports.citations import citation_lines
 from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
-from rqa_console.tui.widgets.cells import NO_ANSWER, describe_run_choice, error_text, progress_bar
+from rqa_console.tui.widgets.cells import describe_run_choice, error_text
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import TextBox
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.run import Run
 
-_BEST_ANSWER_STYLE = "bold cyan"
 _MAX_QUESTIONS_OFFERED = 2000
 
 
@@ -33,9 +33,9 @@ class AskScreen(LabScreen):
     """Boxes for a passage and a question, above one side for each of two runs' answers."""
 
     ABOUT = (
-        "Type or paste a passage, press Tab, type a question, and press Enter. The models run on the CPU, in another "
-        "process. Each percentage is the model's confidence. To see how far to trust it, go to Runs (F2) and press C "
-        "on the run."
+        "Type or paste a passage, press Tab, type a question, and press Enter. To ask about documents instead, name "
+        "files or folders in the last box. The models run on the CPU, in another process. Each percentage is the "
+        "model's confidence. To see how far to trust it, go to Runs (F2) and press C on the run."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
@@ -50,19 +50,21 @@ class AskScreen(LabScreen):
         self._passage.cursor_blink = False
         self._passage.highlight_cursor_line = False
         self._question = TextBox(inputs.question, "Type a question, and press Enter.")
+        self._files = TextBox(inputs.files, "Files or folders to ask about, in place of the passage.")
         self._answer_texts = [LiveText(), LiveText()]
         self._answer_panels = [VerticalScroll(answer, classes="side", can_focus=False) for answer in self._answer_texts]
         self._run_ids: tuple[int, ...] | None = None  # The one or two runs to ask. None until they are chosen.
 
     def compose_body(self) -> ComposeResult:
-        for title, box in (("Passage", self._passage), ("Question", self._question)):
+        for title, box in (("Passage", self._passage), ("Question", self._question), ("Files", self._files)):
             frame = Vertical(box, id=title.lower())
             frame.border_title = title
             yield frame
         yield Horizontal(*self._answer_panels, id="sides")
 
     def on_mount(self) -> None:
-        self.set_focus(self._question if self._passage.text else self._passage)
+        self._remember_inputs()
+        self.set_focus(self._question if self._passage.text or self._files.text else self._passage)
 
     def _askable_runs(self) -> list[Run]:
         """The finished runs, newest first, except probes (evaluations on perturbed data), which keep no weights."""
@@ -86,7 +88,10 @@ class AskScreen(LabScreen):
     @on(TextArea.Changed)
     @on(Input.Changed)
     def _remember_inputs(self) -> None:
-        self.app.ask_inputs = replace(self.app.ask_inputs, question=self._question.text, passage=self._passage.text)
+        self.app.ask_inputs = replace(
+            self.app.ask_inputs, question=self._question.text, passage=self._passage.text, files=self._files.text
+        )
+        self.query_one("#passage").display = not self._files.text.strip()
 
     @on(Input.Submitted)
     def _ask_runs(self) -> None:
@@ -103,39 +108,27 @@ class AskScreen(LabScreen):
         """
         question = self._question.text
         passage = self._passage.text
+        files = split_list(self._files.text)
         self._answer_panels[side].display = run is not None or side == 0
         self._answer_panels[side].border_title = Text(one_line(run.title) if run else "")
         if not run:
             self._answer_texts[side].show(Text("No run has finished yet.", "dim"))
-        elif not question.strip() or not passage.strip():
+        elif not question.strip() or not (passage.strip() or files):
             self._answer_texts[side].show(Text("The answer will appear here.", "dim"))
         else:
             self._answer_texts[side].show(Text("Answering… The first question also loads the model.", "dim"))
-            ask = partial(self.app.answer_client.ask, run.id, question, passage)
-            show_reply = partial(self._show_reply, side, passage)
+            ask = partial(self.app.answer_client.ask, run.id, question, passage, files)
+            show_reply = partial(self._show_reply, side)
             self.background.preview(f"side {side}", ask, show_reply, partial(self._show_error, side))
 
-    def _show_reply(self, side: int, passage: str, reply: tuple[Sequence[dict[str, Any]], Sequence[str]]) -> None:
-        """Show a run's reply in the left panel (`side` 0) or the right one (1).
+    def _show_reply(self, side: int, reply: tuple[Sequence[Any], Sequence[str], bool, Sequence[int] | None]) -> None:
+        """Show a run's answers, and any warnings, in the left panel (`side` 0) or the right one (1)."""
+        from engine.documents.citations import Citation, Citations, Coverage
 
-        That is its candidate answers with their probabilities, the best one in its context, and any warnings.
-        """
-        candidates, warnings = reply
-        lines = []
-        for rank, candidate in enumerate(candidates):
-            probability = candidate["probability"]
-            text = one_line(candidate["text"]) or NO_ANSWER.plain
-            style = _BEST_ANSWER_STYLE if rank == 0 else ""
-            if probability is None:  # A generative model gives none.
-                lines.append(Text(text, style))
-            else:
-                lines.append(Text.assemble(progress_bar(probability, 6), f" {probability:4.0%}  ", (text, style)))
-
-        best = candidates[0]
-        if best["text"] and best["start"] is not None:
-            start, end = best["start"], best["end"]
-            marked_passage = f"{passage[:start]}[{best['text']}]{passage[end:]}"
-            lines += [Text(), excerpt(marked_passage, [Highlight(start, end + len("[]"), _BEST_ANSWER_STYLE)])]
+        answers, warnings, has_parts, coverage = reply
+        citations = Citations(Citation(**answer) for answer in answers)
+        citations.coverage = Coverage(*coverage) if coverage else None
+        lines = [line for line, _ in citation_lines(citations, has_parts)]
         lines += [Text(f"warning: {one_line(warning)}", "yellow") for warning in warnings]
         self._answer_texts[side].show(Text("\n").join(lines))
 
@@ -168,6 +161,7 @@ class AskScreen(LabScreen):
         def ask_chosen(chosen: list[str]) -> None:
             answer = answers_by_number[chosen[0]]
             self._passage.text = terminal_safe(answer.passage)
+            self._files.set_text("")
             self._question.set_text(answer.question)
             self.set_focus(self._question)
             self._ask_runs()

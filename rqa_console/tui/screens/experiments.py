@@ -14,6 +14,7 @@ from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.lab.drafts import split_list
 from rqa_console.lab.form import write_search
+from rqa_console.lab.run_reports import DEFAULT_ACCURACY
 from rqa_console.reports.figure import Figure, Panel
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import one_line
@@ -32,8 +33,6 @@ from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
     from rqa_console.reports.scores.probe_table import ProbeTable
-
-_DEFAULT_TARGET_ACCURACY = 80  # The percentage of answers that should be right.
 
 
 def ask_to_probe(app: LabApp, runs: Sequence[Run]) -> None:
@@ -167,23 +166,29 @@ class CalibrationScreen(LabScreen):
         yield self._chart
 
     def on_mount(self) -> None:
-        self._find_threshold(_DEFAULT_TARGET_ACCURACY, min_f1=None)
+        self._find_threshold({})
 
-    def _find_threshold(self, accuracy: float, min_f1: float | None) -> None:
-        """In the background, find the confidence above which `accuracy` percent of the answers are right.
-
-        An answer is right if its F1 reaches `min_f1` or, without that, if it matches exactly.
-        """
-        self.show_title(f"Calibration · run {self._run_id}, for {accuracy:g}% accuracy")
-        read = partial(self._read_calibration, accuracy, min_f1)
+    def _find_threshold(self, target: dict[str, float]) -> None:
+        """In the background, find the threshold for `target`, which holds arguments of `Lab.calibrate`."""
+        title = f"Calibration · run {self._run_id}"
+        if not self._has_several_answers:
+            target = {"accuracy": DEFAULT_ACCURACY} | target
+        for name in target.keys() - {"min_f1"}:
+            title += f", for {target[name]:g}% {name}"
+        self.show_title(title)
+        read = partial(self._read_calibration, target)
         self.background.read("calibration", read, self._show_calibration, self._tables.show)
 
-    def _read_calibration(self, accuracy: float, min_f1: float | None) -> tuple[list[Table], Figure | None]:
+    @property
+    def _has_several_answers(self) -> bool:
+        return self._run_id in self.runs and self.runs[self._run_id].has_several_answers
+
+    def _read_calibration(self, target: dict[str, float]) -> tuple[list[Table], Figure | None]:
         """The calibration's tables, and the risk-coverage figure if the run gave any answers."""
         from rqa_console.reports.scores.calibration import calibration_tables
 
         run = self.lab.run(self._run_id)
-        tables = calibration_tables(run, self.lab.calibrate(self._run_id, accuracy, min_f1))
+        tables = calibration_tables(run, self.lab.calibrate(self._run_id, **target))
         try:
             return tables, self.lab.plot(self._run_id, metrics=["risk"])
         except InputError:  # The run answered no question, so there is nothing to plot. The tables explain that.
@@ -198,20 +203,23 @@ class CalibrationScreen(LabScreen):
             self._chart.show(replace(panel_drawing(figure.panels[0]), title="% wrong, by % answered"))
 
     def action_calibrate(self) -> None:
-        """Ask for another target accuracy, and find the confidence threshold that reaches it."""
-        fields = [
-            PromptField("Accuracy", str(_DEFAULT_TARGET_ACCURACY)),
-            PromptField("Min F1", hint="the F1 that counts as right; empty for exact match"),
-        ]
+        """Ask for another target, and find the threshold that reaches it."""
+        fields = [PromptField("Accuracy", str(DEFAULT_ACCURACY))]
         about = "Accuracy is the percentage of the run's answers that must be right."
-        Prompt("Calibrate", fields, _parse_target, about).ask(self.app, lambda target: self._find_threshold(*target))
+        if self._has_several_answers:
+            fields = [
+                PromptField("Precision", hint="% of the given spans"),
+                PromptField("Recall", hint="% of the gold spans"),
+            ]
+            about = "Fill in one of the first two, or neither for the best F1."
+        fields.append(PromptField("Min F1", hint="the F1 that counts as right; empty for exact match"))
+        Prompt("Calibrate", fields, _parse_target, about).ask(self.app, self._find_threshold)
 
 
-def _parse_target(typed: dict[str, str]) -> tuple[float, float | None]:
-    """Read the target accuracy and the optional minimum F1 from the calibration dialog."""
+def _parse_target(typed: dict[str, str]) -> dict[str, float]:
+    """Read the boxes of the calibration dialog that are filled in, as arguments of `Lab.calibrate`."""
+    texts = {name.lower().replace(" ", "_"): text.strip().removesuffix("%") for name, text in typed.items()}
     try:
-        accuracy = float(typed["Accuracy"].strip().removesuffix("%"))
-        min_f1 = float(typed["Min F1"]) if typed["Min F1"].strip() else None
+        return {name: float(text) for name, text in texts.items() if text}
     except ValueError:
-        raise InputError("Accuracy and Min F1 must be percentages, such as 80.") from None
-    return accuracy, min_f1
+        raise InputError(f"{' and '.join(typed)} must be percentages, such as 80.") from None

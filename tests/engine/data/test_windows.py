@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.data import windows as windows_module
+from engine.data import cutting
+from engine.data.cutting import WindowCutter
 from engine.data.examples import Example, Span
 from engine.data.io.formats import read_dataset
-from engine.data.windows import WindowCutter
 from engine.model.memory import split_into_micro_batches
 from engine.training.batches import Shuffled
 from tests.support.data import example
@@ -89,7 +89,7 @@ def test_an_unlocated_answer_is_not_trained_on_but_an_unanswerable_question_is()
 
 
 def test_the_cache_is_keyed_by_content_and_survives_damage(tmp_path, monkeypatch):
-    monkeypatch.setattr(windows_module, "MIN_EXAMPLES_TO_CACHE", 1)
+    monkeypatch.setattr(cutting, "MIN_EXAMPLES_TO_CACHE", 1)
     cached = WindowCutter(tokenizer_of("bert").backend_tokenizer, 64, 16, tmp_path)
     tokenized = []
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from engine.data.windows import WindowCutter
-from engine.evaluation.evaluator import CONFIDENCES, Evaluator
+from engine.data.cutting import WindowCutter
+from engine.evaluation.evaluator import Evaluator
+from engine.evaluation.predicted import CONFIDENCES
 from tests.support.data import example, pooled_score
 
 

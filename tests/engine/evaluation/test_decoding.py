@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.data.windows import Window, WindowCutter
+from engine.data.cutting import WindowCutter
+from engine.data.windows import Window
 from engine.evaluation.decoding import decode
 from engine.evaluation.evaluator import Evaluator
 from tests.support.data import example

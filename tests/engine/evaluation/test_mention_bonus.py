@@ -1,38 +1,16 @@
 import math
 
-import numpy as np
 import pytest
 
-from engine.data.windows import WindowCutter
-from engine.evaluation.evaluator import CONFIDENCES, Evaluator
+from engine.data.cutting import WindowCutter
+from engine.evaluation.evaluator import Evaluator
+from engine.evaluation.predicted import CONFIDENCES
 from engine.evaluation.span_tracking import SPANS_WITH_A_BONUS, log_mentions
+from tests.support.by_word import TOKENIZER, ByWord
 from tests.support.data import example
-from tests.support.models import tokenizer_for
 
-TOKENIZER = tokenizer_for("bert").backend_tokenizer
 # Oslo is in three windows, so that none shows how often it comes.
 PASSAGE = ("they left Oslo " + "a " * 60) * 3 + "ship"
-
-
-class ByWord:
-    """A logit source that gives a one-word span the logit that is listed for the word."""
-
-    windows_per_call = 2
-
-    def __init__(self, null=-50.0, **words):
-        self._null = null
-        self._logits = {TOKENIZER.token_to_id(word): logit for word, logit in words.items()}
-
-    def model_for_dataset(self, name):
-        return self
-
-    def logits(self, batches):
-        for windows in batches:
-            logits = np.full((len(windows), max(map(len, windows)), 2), -np.inf, np.float32)
-            for row, window in zip(logits, windows, strict=True):
-                row[: len(window)] = [[self._logits.get(id, -99) / 2] for id in window.ids.tolist()]
-                row[0] = self._null / 2
-            yield logits
 
 
 def predict(source, bonus, passage=PASSAGE, threshold=None, decoder="exact"):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from engine.data.windows import WindowCutter
+from engine.data.cutting import WindowCutter
 from engine.model.device import Device
 from engine.spec import parse_spec
 from engine.training.freezing import freeze_lowest

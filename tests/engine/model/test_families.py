@@ -10,8 +10,8 @@ import torch
 from tokenizers import Tokenizer, pre_tokenizers, processors
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
+from engine.data.cutting import WindowCutter
 from engine.data.io.formats import read_dataset
-from engine.data.windows import WindowCutter
 from engine.errors import InputError
 from engine.model import source
 from engine.model.device import Device

@@ -3,7 +3,7 @@
 import pytest
 
 from engine.augment import Augmenter
-from engine.data.windows import WindowCutter
+from engine.data.cutting import WindowCutter
 from engine.spec import parse_spec
 from engine.training.methods.supervised import Supervised
 from tests.support.data import example

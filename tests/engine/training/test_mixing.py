@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from engine.data.windows import WindowCutter
+from engine.data.cutting import WindowCutter
 from engine.errors import InputError
 from engine.model.device import Device
 from engine.model.reader import Reader

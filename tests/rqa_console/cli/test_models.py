@@ -9,12 +9,12 @@ import pytest
 import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
+from engine.data.cutting import WindowCutter
 from engine.data.examples import Example, Span
 from engine.data.io.formats import read_dataset
 from engine.data.io.prediction_writing import write_predictions
 from engine.data.io.predictions import read_predictions
 from engine.data.io.writing import write_squad
-from engine.data.windows import WindowCutter
 from engine.model.device import Device
 from engine.model.reader import Reader
 from rqa_console.lab import Lab

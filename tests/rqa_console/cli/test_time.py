@@ -8,8 +8,8 @@ import pytest
 from transformers import AutoTokenizer
 
 from engine import events
+from engine.data.cutting import WindowCutter
 from engine.data.io.formats import read_dataset
-from engine.data.windows import WindowCutter
 from engine.workload import DataSize, Portion
 from rqa_console.workspace.run_folder import RunFolder
 from tests.support.console import console

@@ -2,6 +2,7 @@
 
 from engine.data.io.formats import read_dataset
 from tests.support.console import console
+from tests.support.document_files import save_pdf
 
 
 def write_reviews(path, thing):
@@ -56,3 +57,16 @@ async def test_a_pasted_passage_goes_into_the_passage_box_whole(workspace):
         await user.paste("Ada built it.\nShe was 30.")
         await user.press("tab", *"Who?")
     assert (user.app.ask_inputs.passage, user.app.ask_inputs.question) == ("Ada built it.\nShe was 30.", "Who?")
+
+
+async def test_ask_answers_from_a_folder_and_cites_the_file(workspace, lab, small):
+    lab.wait(lab.submit("eval", model=small["model"], val=small["val"], limit=2))
+    folder = workspace.root / "papers"
+    folder.mkdir()
+    save_pdf(folder / "ship.pdf", "The ship was built by Ada.")
+    save_pdf(folder / "ship2.pdf", "The ship sank.")
+    save_pdf(folder / "scan.pdf", None)
+    async with console(workspace) as user:
+        await user.press("f5", "tab", *"Who?", "tab", *"papers", "enter")
+        await user.see("papers/ship", ".pdf, page 1", "Read 2 of 2 windows", "Skipped papers/scan.pdf", seconds=120)
+        assert "Passage" not in user.screen

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
+from engine.data.cutting import WindowCutter
 from engine.data.io.writing import write_squad
-from engine.data.windows import WindowCutter
 from engine.errors import InputError
 from engine.events import Stepped
 from engine.spec import parse_spec

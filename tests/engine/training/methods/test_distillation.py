@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 
+from engine.data.cutting import WindowCutter
 from engine.data.examples import Example
 from engine.data.io.writing import write_squad
-from engine.data.windows import WindowCutter
 from engine.events import Stepped
 from engine.model.device import Device
 from engine.model.reader import Reader

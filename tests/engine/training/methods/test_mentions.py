@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from engine import events
+from engine.data.cutting import WindowCutter
 from engine.data.examples import Example, Span
 from engine.data.spans import find_mentions
-from engine.data.windows import WindowCutter
 from engine.model.device import Device
 from engine.model.reader import Reader
 from engine.spec import parse_spec

@@ -5,7 +5,8 @@ from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM
 
 from engine import events
-from engine.data.windows import Window, WindowCutter
+from engine.data.cutting import WindowCutter
+from engine.data.windows import Window
 from engine.errors import InputError
 from engine.model.device import Device
 from engine.model.reader import Reader

@@ -3,7 +3,7 @@ import pytest
 import torch
 from transformers import AutoConfig, BertForPreTraining
 
-from engine.data.windows import WindowCutter
+from engine.data.cutting import WindowCutter
 from engine.errors import InputError
 from engine.events import Stepped
 from engine.model.device import Device

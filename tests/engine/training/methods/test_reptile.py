@@ -9,7 +9,7 @@ from torch import nn
 from torch.optim import SGD, AdamW
 from transformers import AutoModelForQuestionAnswering
 
-from engine.data.windows import WindowCutter
+from engine.data.cutting import WindowCutter
 from engine.errors import InputError
 from engine.events import Stepped
 from engine.spec import parse_spec

@@ -2,7 +2,8 @@ from collections import Counter
 
 import pytest
 
-from engine.data.windows import WindowCutter, Windows
+from engine.data.cutting import WindowCutter
+from engine.data.windows import Windows
 from engine.errors import InputError
 from engine.spec import parse_spec
 from engine.training.methods.reptile_tasks import TaskSampler

@@ -1,4 +1,4 @@
-"""The logit cache on disk: a folder of files that never change, with a size limit. This module loads no torch.
+"""A cache on disk, such as that of logits: a folder of files that never change, with a size limit.
 
 An entry's file is named after its key and a checksum of its content. So processes never write to the same file, a
 damaged file is recognized, and no lock is needed. A cache that cannot be read or written costs only time.
@@ -21,13 +21,26 @@ def content_key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-class LogitCache:
+class FileCache:
     """Stores entries of bytes, any number for each key. Over `max_bytes`, the least recently used are deleted."""
 
-    def __init__(self, folder: Path, max_bytes: int = DEFAULT_MAX_BYTES) -> None:
+    def __init__(self, folder: Path, max_bytes: int = DEFAULT_MAX_BYTES, is_private: bool = False) -> None:
+        """With `is_private`, only this user may read the folder."""
         self._folder = folder
         self._max_bytes = max_bytes
+        self._folder_mode = 0o700 if is_private else 0o777
         self._bytes_until_size_check = 0
+        self._entry_by_key: dict[str, Path] | None = None
+
+    def get(self, key: str) -> bytes | None:
+        """The content of a key that has a single entry, or None. The folder is listed once, at the first call."""
+        if self._entry_by_key is None:
+            self._entry_by_key = {entry.name.partition("-")[0]: entry for entry in self.entries("*")}
+        entry = self._entry_by_key.get(key)
+        if entry is None:
+            return None
+        self.mark_used(entry)
+        return self.read(entry)
 
     def entries(self, key: str) -> list[Path]:
         """The files that are stored under a key."""
@@ -55,7 +68,7 @@ class LogitCache:
     def write(self, key: str, content: bytes) -> None:
         """Add an entry, and delete old ones if the cache has grown past its limit."""
         with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self._folder.mkdir(self._folder_mode, parents=True, exist_ok=True)
             with atomic_write(self._folder / _entry_name(key, content)) as partial:
                 partial.write_bytes(content)
             self._bytes_until_size_check -= len(content)
@@ -82,6 +95,11 @@ class LogitCache:
             with suppress(OSError):
                 file.unlink(missing_ok=True)
                 total_bytes -= statuses[file].st_size
+
+
+def document_cache(cache_folder: Path) -> FileCache:
+    """The cache of documents' texts and indexes. Others may have no right to read the documents, so it is private."""
+    return FileCache(cache_folder / "documents", is_private=True)
 
 
 def _entry_name(key: str, content: bytes) -> str:

@@ -1,0 +1,1 @@
+"""Retrieval and documents: `python -m benchmarks.documents --help`."""

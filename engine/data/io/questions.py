@@ -1,0 +1,34 @@
+"""Reading a file for its questions alone, to ask them of documents."""
+
+from pathlib import Path
+
+from engine.data.examples import Example
+from engine.data.io.formats import read_dataset
+from engine.data.io.passages import find_field_values
+from engine.data.io.tables import PROSE_SUFFIXES
+from engine.data.io.text_files import open_text, suffix_without_gz
+from engine.data.spans import without_surrogates
+from engine.errors import InputError
+
+
+def read_questions(path: Path) -> list[Example]:
+    """The questions of a text file with one a line, of QA data, or of a table or records with a `question` column.
+
+    Those that are not from QA data are numbered from 1.
+    """
+    if suffix_without_gz(path) in PROSE_SUFFIXES:
+        with open_text(path) as file:
+            texts = file.read().splitlines()
+    else:
+        try:
+            return list(read_dataset(path).with_unlabelled().examples)
+        except InputError as error:
+            texts = list(find_field_values(path, "question"))
+            if not texts:
+                hint = "Put the questions in a column called question, or one on each line of a .txt file."
+                raise InputError(f"{path} has no questions that rqa can read. {error}", hint) from None
+
+    questions = [without_surrogates(text).strip() for text in texts if text.strip()]
+    if not questions:
+        raise InputError(f"{path} holds no questions. Put one on each line.")
+    return [Example(str(number), question, "") for number, question in enumerate(questions, 1)]

@@ -1,0 +1,1 @@
+"""Ranking windows with BM25, so that a model reads only those that matter."""
