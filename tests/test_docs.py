@@ -3,9 +3,11 @@
 import csv
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
+from openpyxl import load_workbook
 
 from engine.data.io.formats import read_dataset
 
@@ -54,3 +56,14 @@ def test_the_readmes_commands_go_from_a_file_to_a_verdict_and_a_model(rqa, works
     rows = rqa("compare", "base", "tuned", "--json").json["rows"]
     assert len(rows[1]["runs"]) == 3
     assert (workspace.root / "my-model" / "model.safetensors").is_file()
+
+
+@pytest.mark.slow
+def test_the_guides_commands_go_from_a_folder_to_a_spreadsheet(rqa, workspace, models):
+    shutil.copytree(PROJECT / "examples", workspace.root, dirs_exist_ok=True)
+    for line in re.findall(r"(?m)^\$ rqa (.*)", (PROJECT / "docs/documents.md").read_text()):
+        arguments = shlex.split(line)
+        arguments[arguments.index("--model") + 1] = models["roberta"]
+        assert rqa(*arguments).status == 0, line
+    sheet = load_workbook("answers.xlsx").active
+    assert (sheet.max_row, sheet.max_column) == (1 + 4, 1 + 3 * 5 + 1)

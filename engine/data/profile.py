@@ -94,8 +94,8 @@ class DataProfile:
 
     @property
     def states_parts(self) -> bool:
-        """Whether the format says of most questions with several answers that those are parts of one."""
-        return self.stated_parts > self.alternative_answers
+        """Whether the format says that answers are parts of one, and no other questions have alternatives."""
+        return self.stated_parts > 0 and not self.alternative_answers
 
     def answer_length(self, share: float) -> int:
         """A quantile of the answers' lengths in tokens, such as the 99th percentile for 0.99. 0 with no answers."""

@@ -87,7 +87,10 @@ def _row_for_each_question(answers: Sequence[DocumentAnswer]) -> list[list[_Cell
     for answer in answers:
         files = BETWEEN_PARTS.join(span.file or "" for span in answer.given)
         excerpts = BETWEEN_PARTS.join(span.excerpt for span in answer.given)
-        rows.append([answer.id, answer.question, *_answer_cells(answer), files, excerpts])
+        text, confidence, page = _answer_cells(answer)
+        if answer.has_parts:  # As `rqa score` reads them.
+            text = json.dumps([span.text for span in answer.given], ensure_ascii=False)
+        rows.append([answer.id, answer.question, text, confidence, page, files, excerpts])
     return rows
 
 

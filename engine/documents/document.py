@@ -8,6 +8,8 @@ from engine.data.io.limits import MAX_PASSAGE_CHARACTERS
 
 MAX_DOCUMENT_BYTES = 100_000_000
 MAX_PAGES = 2000
+MAX_CHARACTERS_ON_A_SCAN = 200
+"""A scanned page may still have a little text, such as its number or the stamp of a signing service."""
 
 
 class UnreadableDocument(Exception):

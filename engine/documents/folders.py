@@ -18,6 +18,7 @@ from engine.retrieval.collection import Collection as SearchableTexts
 MAX_FILES = 20_000
 MAX_TOTAL_CHARACTERS = 200_000_000
 _FILES_NAMED_PER_PROBLEM = 20
+_FILES_BEFORE_PROGRESS = 10  # A few are read before anyone would look at a bar.
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
 
 
@@ -69,7 +70,8 @@ def read_documents(
     readable = []
     characters = 0
     for done, file in enumerate(files):
-        progress(done, len(files))
+        if done >= _FILES_BEFORE_PROGRESS:
+            progress(done, len(files))
         try:
             document = read_document(file, cache)
         except UnreadableDocument as error:

@@ -3,12 +3,12 @@
 import re
 import warnings
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
-from bs4 import BeautifulSoup
+from bs4 import BeautifulSoup, ParserRejectedMarkup
 from bs4.element import CData, NavigableString, Tag
 
-from engine.documents.document import MAX_DOCUMENT_BYTES, Document, UnreadableDocument
+from engine.documents.document import MAX_CHARACTERS_ON_A_SCAN, MAX_DOCUMENT_BYTES, Document, UnreadableDocument
 
 _INVISIBLE_TAGS = {"script", "style", "template", "noscript", "svg"}
 _BLOCK_TAGS = set(
@@ -17,12 +17,19 @@ _BLOCK_TAGS = set(
 )
 _CELL_TAGS = {"td", "th"}
 _WHITESPACE = re.compile(r"\s+")
+_NUMBER = re.compile(r"[-\u2212]?\d")
 _ENCRYPTED_OFFICE_FILE = b"\xd0\xcf\x11\xe0"  # Word wraps a locked file in the container of its old format.
 
 
 def read_html(path: Path) -> Document:
     """Read the text that a web page shows. Nothing that it links to is fetched."""
-    return Document(str(path), _visible_text(path.read_bytes()))
+    try:
+        text = _visible_text(path.read_bytes())
+    except ParserRejectedMarkup:
+        raise UnreadableDocument("is damaged, or is not HTML.") from None
+    if "\0" in text:
+        raise UnreadableDocument("is damaged, or is not HTML.")
+    return Document(str(path), text)
 
 
 def read_docx(path: Path) -> Document:
@@ -32,21 +39,28 @@ def read_docx(path: Path) -> Document:
     with path.open("rb") as file:
         if file.read(len(_ENCRYPTED_OFFICE_FILE)) == _ENCRYPTED_OFFICE_FILE:
             raise UnreadableDocument("is locked with a password, or is an old .doc file. Save it as a plain .docx.")
-        _check_unzipped_size(path)
+        images: list[object] = []
+
+        def leave_out_image(image: object) -> list[object]:
+            images.append(image)
+            return []
+
         try:
-            html = mammoth.convert_to_html(file, convert_image=lambda image: [], include_embedded_style_map=False)
+            _check_unzipped_size(path)
+            html = mammoth.convert_to_html(file, convert_image=leave_out_image, include_embedded_style_map=False)
+        except UnreadableDocument:
+            raise
         except Exception:  # mammoth has no error of its own, and passes on whatever the zip or XML in a file causes.
             raise UnreadableDocument("is damaged, or is not a Word file.") from None
-    return Document(str(path), _visible_text(html.value))
+    text = _visible_text(html.value)
+    is_mostly_images = bool(images) and len(text) <= MAX_CHARACTERS_ON_A_SCAN * len(images)
+    return Document(str(path), text, problem="is mostly images, whose content is not read." if is_mostly_images else "")
 
 
 def _check_unzipped_size(path: Path) -> None:
     """Refuse a Word file whose XML is too large once it is unzipped."""
-    try:
-        with ZipFile(path) as archive:
-            size = sum(part.file_size for part in archive.infolist() if not part.filename.startswith("word/media/"))
-    except BadZipFile:
-        raise UnreadableDocument("is damaged, or is not a Word file.") from None
+    with ZipFile(path) as archive:
+        size = sum(part.file_size for part in archive.infolist() if not part.filename.startswith("word/media/"))
     if size > MAX_DOCUMENT_BYTES:
         raise UnreadableDocument(f"is larger than the limit of {MAX_DOCUMENT_BYTES / 1e6:g} MB once unzipped.")
 
@@ -61,9 +75,11 @@ def _visible_text(html: str | bytes) -> str:
     while stack:
         node = stack.pop()
         if isinstance(node, Tag):
-            if node.name not in _INVISIBLE_TAGS and not node.has_attr("hidden"):
+            if node.name not in _INVISIBLE_TAGS:
                 separator = _separator_for(node)
-                stack += [separator, *reversed(node.contents), separator]
+                # Without a mark, a power or a note's number would join the digits before it.
+                is_raised_number = node.name == "sup" and _NUMBER.match(node.string or "")
+                stack += [separator, *reversed(node.contents), "^" if is_raised_number else separator]
         elif type(node) is str:
             pieces.append(node)
         elif type(node) in (NavigableString, CData):  # Its other subclasses are comments and declarations.

@@ -10,10 +10,9 @@ import pypdfium2
 from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY, FPDF_PAGEOBJ_IMAGE
 
 from engine.data.scripts import UNSPACED_CHARACTER
-from engine.documents.document import MAX_PAGES, Document, UnreadableDocument, check_length
+from engine.documents.document import MAX_CHARACTERS_ON_A_SCAN, MAX_PAGES, Document, UnreadableDocument, check_length
 
-_MAX_CHARACTERS_ON_A_SCAN = 50
-"""A scanned page may still have a little text, such as a stamp or its number."""
+_MIN_SHARE_OF_PAGE_SCANNED = 0.3
 _PAGES_NAMED = 10
 _OCR_HINT = "Add a text layer, for example with ocrmypdf."
 # PDFium joins a word that is hyphenated at the end of a line, and puts U+FFFE in place of the hyphen.
@@ -55,9 +54,20 @@ def _read_pages(pdf: pypdfium2.PdfDocument) -> tuple[list[str], list[int]]:
             check_length(characters)
             text = text_page.get_text_range()
             texts.append(text)
-            if len(text.strip()) <= _MAX_CHARACTERS_ON_A_SCAN and any(page.get_objects([FPDF_PAGEOBJ_IMAGE])):
+            if _is_scanned(page, text.strip()):
                 scanned_pages.append(index + 1)
     return texts, scanned_pages
+
+
+def _is_scanned(page: pypdfium2.PdfPage, text: str) -> bool:
+    """Whether a page shows something but has no text, or has hardly any beside large images."""
+    if not text:
+        return any(page.get_objects())
+    if len(text) > MAX_CHARACTERS_ON_A_SCAN:
+        return False
+    boxes = [image.get_bounds() for image in page.get_objects([FPDF_PAGEOBJ_IMAGE])]
+    area = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
+    return bool(area >= _MIN_SHARE_OF_PAGE_SCANNED * page.get_width() * page.get_height())
 
 
 def _as_running_text(page: str, whole_text: str) -> str:
@@ -82,4 +92,4 @@ def _describe_scanned(pages: list[int]) -> str:
     numbers = ", ".join(map(str, pages[:_PAGES_NAMED]))
     if len(pages) > _PAGES_NAMED:
         numbers += f" and {len(pages) - _PAGES_NAMED:,} more"
-    return f"has pages that are only images, and are not read: {numbers}."
+    return f"has pages that are images, whose content is not read: {numbers}."

@@ -45,7 +45,8 @@ def choose_settings(spec: Spec, evidence: Evidence) -> Choices:
         choices |= _choose_reader_settings(spec, evidence)
     profile = evidence.scored or evidence.train  # Statistics of the val and test data, else of the training data.
     if "answers" in type(spec).model_fields:
-        choices["answers"] = choose_answers(profile, choices.get("answers", Choice("one")))
+        for_training = choose_answers(evidence.train, choices.get("answers", Choice("one")))
+        choices["answers"] = choose_answers(evidence.scored, for_training)
     language = main_language(profile.languages) if profile else None
     if language and language != choices["language"].value:
         choices["language"] = Choice(language, "detected from the script of the passages")
@@ -58,8 +59,11 @@ def choose_answers(profile: DataProfile | None, inherited: Choice) -> Choice:
         return inherited
     if profile.states_parts:
         return Choice("all", "the data's format says that a question's answers are parts of one")
-    if inherited.value == "all" and profile.alternative_answers > profile.separate_answers:
-        return Choice("one", "a question's answers mostly overlap in this data, so they are alternatives")
+    is_mixed = profile.stated_parts > 0
+    if is_mixed or (inherited.value == "all" and profile.alternative_answers > profile.separate_answers):
+        return Choice(
+            "one", "some questions' answers overlap, so they are alternatives. To find all, give --answers all"
+        )
     return inherited
 
 

@@ -120,6 +120,14 @@ class SupervisedSpec(ShuffledSpec):
             raise ValueError("an adversary works on single windows, so it cannot be combined with loss=mentions")
         return self
 
+    @model_validator(mode="after")
+    def _check_loss_suits_answers(self) -> Self:
+        if self.draws_questions and self.answers == "all":
+            raise ValueError(
+                "loss=mentions trains for any one span, and not for all. Give --loss window or --answers one"
+            )
+        return self
+
     def needs_answers(self, split: str) -> bool:
         """Whether this split needs gold answers. The training data does not if a teacher supplies the targets."""
         return not (split == "train" and self.teacher)

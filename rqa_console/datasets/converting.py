@@ -36,7 +36,7 @@ def convert(
     datasets = read_for_writing(workspace, data, options, merge, without, warn)
     examples = [example for dataset in datasets for example in dataset.examples]
     if join:
-        examples = [example for dataset in datasets for example in join_passages(dataset)]
+        examples = [example for dataset in datasets for example in join_passages(dataset, warn)]
     if merge or join:
         examples = _merge_repeated_questions(examples)
     repeated_id_count = len(examples) - len({example.id for example in examples})

@@ -1,17 +1,19 @@
 """Joining the passages of each document, so that a question is asked of the whole document."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from engine.data.documents import TITLE, unit_keys
 from engine.data.examples import DataSet, Example, Span
 from engine.data.io.limits import passage_problem
+from engine.display import format_count
 from engine.errors import InputError
 
 _BETWEEN_PASSAGES = "\n\n"
 
 
-def join_passages(dataset: DataSet) -> list[Example]:
+def join_passages(dataset: DataSet, warn: Callable[[str], None]) -> list[Example]:
     """The examples, each with its document as its passage: all the passages with its title, in the file's order."""
     # A passage belongs to its document even if its questions have no label.
     all_examples = dataset.with_unlabelled().examples
@@ -31,10 +33,22 @@ def join_passages(dataset: DataSet) -> list[Example]:
         problem = passage_problem(text)
         if problem:
             raise InputError(f"Once it is joined, the {key:.80} of {dataset.name} {problem}")
-    return [
-        replace(example, passage=texts[key], spans=_shifted(example.spans, starts_by_document[key][example.passage]))
-        for key, example in zip(keys, dataset.examples, strict=False)  # The unlabelled questions come last.
-    ]
+
+    keyed_examples = list(zip(keys, dataset.examples, strict=False))  # The unlabelled questions come last.
+    passages_asked = defaultdict(set)
+    for key, example in keyed_examples:
+        passages_asked[key, example.question].add(example.passage)
+    joined = []
+    for key, example in keyed_examples:
+        starts = starts_by_document[key]
+        # That one passage lacks the answer says nothing about the others.
+        was_asked_of_all = len(passages_asked[key, example.question]) == len(starts)
+        if example.answers or was_asked_of_all or not dataset.labelled:
+            joined.append(replace(example, passage=texts[key], spans=_shifted(example.spans, starts[example.passage])))
+    if len(joined) < len(keyed_examples):
+        left_out = format_count(len(keyed_examples) - len(joined), "label")
+        warn(f'{dataset.name}: rqa left out {left_out} of "no answer", since another passage may have the answer.')
+    return joined
 
 
 def _shifted(spans: Sequence[Span], offset: int) -> tuple[Span, ...]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rqa_console.analysis.answer_selection import AnswerSelection, AnswerSource
 from rqa_console.analysis.answer_sheet import AnswerSheet
+from rqa_console.analysis.regrading import by_shared_rule
 from rqa_console.lab.comparing import run_score_matrix
 from rqa_console.reports.render.table import COUNT, SCORE, Column, Table
 from rqa_console.workspace.answers import Answer, dict_with_unique_keys
@@ -26,22 +27,22 @@ class RunBreakdown(NamedTuple):
 def answer_sheet(lab: "Lab", selection: AnswerSelection, seed_index: int = 0) -> AnswerSheet:
     """Read the selected answers of one seed. With two methods, only questions that both answered are kept."""
     sources = _with_splits(lab, selection.sources(seed_index))
+    first_runs = lab.find([source.run_ids[0] for source in sources])
     answers_by_source = []
     for source in sources:
-        answers = _answers_by_key(lab, source)
+        answers = _answers_by_key(lab, source, first_runs)
         if selection.keys is not None:
             answers = {key: answer for key, answer in answers.items() if key in selection.keys}
         answers_by_source.append(answers)
-    first_runs = lab.find([source.run_ids[0] for source in sources])
     decoder = first_runs[0].decoder_for(sources[0].decoder)
     return AnswerSheet.of(first_runs, str(sources[0].split), decoder, answers_by_source)
 
 
-def _answers_by_key(lab: "Lab", source: AnswerSource) -> dict[str, Answer]:
+def _answers_by_key(lab: "Lab", source: AnswerSource, compared_runs: Sequence[Run] = ()) -> dict[str, Answer]:
     """A source's answers, under the keys that a score matrix gives their questions."""
     by_key: dict[str, Answer] = {}
     for run in lab.find(source.run_ids):
-        answers = lab.answers(run, str(source.split), source.decoder)
+        answers = by_shared_rule(lab.answers(run, str(source.split), source.decoder), run, compared_runs)
         by_key |= dict_with_unique_keys((answer.key, answer) for answer in answers)
     return by_key
 

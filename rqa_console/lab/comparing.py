@@ -188,10 +188,13 @@ def _first_seed_answers(lab: "Lab", row: "ComparisonRow") -> list[Answer]:
     A row is one method. Each of its seeds has a run for each cross-validation fold, or one run if there are no
     folds.
     """
+    from rqa_console.analysis.regrading import by_shared_rule
+
     split = row.splits[0]
+    compared_runs = [method.runs[0] for method in row.matrix.methods]
     by_key: dict[str, Answer] = {}
     for fold in reversed(row.method.seeds[0].folds):  # In reverse, so that earlier folds overwrite later ones.
-        answers = lab.answers(fold.run, split, fold.decoder)
+        answers = by_shared_rule(lab.answers(fold.run, split, fold.decoder), fold.run, compared_runs)
         # A question that is asked twice keeps both entries.
         by_key |= dict_with_unique_keys((answer.key, answer) for answer in answers)
     return [by_key[question.key] for question in row.matrix.questions]

@@ -118,7 +118,7 @@ def _read_questions(files: Sequence[Path], limit: int | None, each: bool) -> lis
     examples: list[Example] = []
     for file in files:
         for example in DataSet("", tuple(read_questions(file))).limited(limit).examples:
-            is_numbered = not example.passage
+            is_numbered = not example.passage and example.id.isdigit()
             if is_numbered and len(files) > 1:
                 example = replace(example, id=f"{file.name}:{example.id}")
             examples.append(replace(example, passage=""))

@@ -139,7 +139,7 @@ def _score_file(lab: "Lab", file: Path, fields: Mapping[str, Any]) -> tuple[dict
     # The first score is the one over all the data sets together.
     pooled: dict[str, Any] = dict(score_system(system, splits, language, monitor)[0])
     events.append(Ended("done"))
-    for problem in [*_data_problems(splits["val"], language), *system.counts.problems(len(examples))]:
+    for problem in [*_data_problems(splits["val"], language, system.has_parts), *system.counts.problems(len(examples))]:
         lab.warn(problem)
 
     for key in _INTERNAL_SCORE_KEYS:
@@ -149,11 +149,16 @@ def _score_file(lab: "Lab", file: Path, fields: Mapping[str, Any]) -> tuple[dict
     return summary, events
 
 
-def _data_problems(datasets: Sequence["DataSet"], language: str | None) -> list[str]:
+def _data_problems(datasets: Sequence["DataSet"], language: str | None, scored_as_parts: bool) -> list[str]:
     """Warnings about the gold data: repeated ids, unlabelled questions, and passages in another language."""
     from engine.evaluation.languages import language_problem
 
     problems = []
+    has_parts = any(example.answers_are_parts for dataset in datasets for example in dataset.examples)
+    if has_parts and not scored_as_parts:
+        problems.append(
+            "Some answers are parts of one, but each counts as an alternative. --answers all requires them all."
+        )
     ids = [example.id for dataset in datasets for example in dataset.examples]
     repeated_count = len(ids) - len(set(ids))
     if repeated_count:

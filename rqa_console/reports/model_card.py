@@ -96,6 +96,15 @@ def onnx_check(
     if not run_answers:
         return check
 
+    # The export may give one span where the run gave sets, or the reverse. Both are then scored as sets.
+    run_predictions = [answer.prediction for answer in run_answers]
+    if any(prediction.parts is not None for prediction in (*run_predictions, *onnx_predictions)):
+        run_predictions = [prediction.as_parts() for prediction in run_predictions]
+        onnx_predictions = [prediction.as_parts() for prediction in onnx_predictions]
+    run_f1 = [
+        grade_prediction(prediction, answer.gold, settings["language"]).f1
+        for answer, prediction in zip(run_answers, run_predictions, strict=True)
+    ]
     grades = [
         grade_prediction(prediction, answer.gold, settings["language"])
         for answer, prediction in zip(run_answers, onnx_predictions, strict=True)
@@ -108,7 +117,7 @@ def onnx_check(
         check["scores"].append(score)
 
     onnx_sample = ScoreSample.of_one_model([graded.f1 for graded in grades])
-    run_sample = ScoreSample.of_one_model([answer.f1 for answer in run_answers])
+    run_sample = ScoreSample.of_one_model(run_f1)
     passages = Clusters.of([answer.passage for answer in run_answers])
     delta, low, high, _ = estimate_contrast(onnx_sample, run_sample, passages).estimate.difference
     check["run_f1"] = run_sample.mean
@@ -197,7 +206,8 @@ def _front_matter(
 
     if onnx:
         lines += _model_index(run.name, onnx["scores"], settings["decoder"])
-    elif not changes:  # With changed settings the run's scores no longer apply, so the header has none.
+    # With changed settings the run's scores no longer apply, and those of a collection are for another task.
+    elif not changes and not run.spec.get("collection"):
         lines += _model_index(run.name, run.results, run.decoder)
     lines.append("---\n")
     return "\n".join(lines)
@@ -240,6 +250,11 @@ def _public_name(dataset: str) -> str:
 
 def _describe_abstention(settings: Mapping[str, Any]) -> str:
     """A paragraph on whether the model may give no answer, and how to decode its logits accordingly."""
+    if settings["answers"] == "all":
+        return (
+            "An answer may have several spans. A token is likely to start or end one if its logit exceeds that of the "
+            f"first token (such as `[CLS]`). rqa gives the spans from a confidence of {settings['span_threshold']:g}.\n"
+        )
     # The decoder named "course" never abstains.
     if settings["no_answer"] != "on" or settings["decoder"] == "course":
         return (

@@ -14,6 +14,7 @@ from engine.events import NO_DECODER
 from engine.gc_pause import gc_paused
 from rqa_console.analysis.intervals import Floats
 from rqa_console.analysis.lineage import Lineages
+from rqa_console.analysis.regrading import by_shared_rule
 from rqa_console.analysis.run_scores import RunScores, SplitScores
 from rqa_console.store import queries
 from rqa_console.store.database import Store
@@ -44,9 +45,7 @@ def read_run_scores(
     `winners` maps a run's id to the ids of those earlier runs. The run's record may name more of them.
     """
     _check_same_scoring_rule(runs)
-    # Otherwise a single span would be scored against the closest part alone, which is far easier.
-    as_parts = any(run.has_several_answers for run in runs)
-    reader = _SplitScoresReader(store, lineages, _metrics_to_compute(runs, metric), winners or {}, prices, as_parts)
+    reader = _SplitScoresReader(store, lineages, _metrics_to_compute(runs, metric), winners or {}, prices, runs)
     run_scores = []
     for run in runs:
         run_decoder = run.decoder_for(decoder)
@@ -71,10 +70,9 @@ class _SplitScoresReader:
         extra_metrics: Sequence[Metric],
         winners: Mapping[int, Sequence[int]],
         prices: "Prices | None",
-        as_parts: bool,
+        compared_runs: Sequence[Run],
     ) -> None:
-        """With `as_parts`, every run is scored against all the gold answers together, as with `answers=all`."""
-        self._as_parts = as_parts
+        self._compared_runs = compared_runs
         self._store = store
         self._prices = prices
         self._lineages = lineages  # Each run's ancestors.
@@ -96,12 +94,13 @@ class _SplitScoresReader:
 
         weights = np.ones(len(questions))  # In F1 and EM, every question counts the same.
         metrics = {metric.name: (np.array(columns[metric.name], dtype=float), weights) for metric in (F1, EM)}
-        to_compute = list(self._extra_metrics)
-        if self._as_parts and not run.has_several_answers:
-            to_compute += [F1, EM]
-        if to_compute:
-            answers = queries.answers(self._store, run.id, split, decoder)
-            metrics |= _compute_metrics(to_compute, answers, run.spec.get("language"), self._as_parts)
+        mistakes = columns["mistake"]
+        if self._extra_metrics:  # Runs with several answers always have some.
+            stored = queries.answers(self._store, run.id, split, decoder)
+            answers = by_shared_rule(stored, run, self._compared_runs)
+            regraded_metrics = [] if answers is stored else [F1, EM]
+            metrics |= _compute_metrics([*self._extra_metrics, *regraded_metrics], answers, run.spec.get("language"))
+            mistakes = [answer.mistake for answer in answers]
 
         # Mark the questions whose scores selected the weights or settings of the run or an ancestor. The stored flags
         # hold even if the ancestors were deleted. Runs from before 0.3 have none, so the ancestors are checked too.
@@ -114,7 +113,7 @@ class _SplitScoresReader:
         return SplitScores(
             questions,
             metrics,
-            mistakes=np.array([_MISTAKE_INDEX[kind] for kind in columns["mistake"]]),
+            mistakes=np.array([_MISTAKE_INDEX[kind] for kind in mistakes]),
             abstained=np.array(columns["abstained"], dtype=bool),
             trained_on=np.array(columns["trained_on"], dtype=bool),
             chosen_on=used_for_selection,
@@ -185,12 +184,10 @@ def _metrics_to_compute(runs: Sequence[Run], metric: Metric) -> list[Metric]:
 
 
 def _compute_metrics(
-    metrics: Sequence[Metric], answers: Sequence[Answer], language: str | None, as_parts: bool
+    metrics: Sequence[Metric], answers: Sequence[Answer], language: str | None
 ) -> dict[str, tuple[Floats, Floats]]:
     """For each metric by name, the score and the weight of each answer."""
     predictions = [answer.prediction for answer in answers]
-    if as_parts:
-        predictions = [prediction.as_parts() for prediction in predictions]
     examples = [
         Example(answer.id, answer.question, answer.passage, tuple(answer.gold), columns=tuple(answer.columns.items()))
         for answer in answers

@@ -14,8 +14,9 @@ from engine.data.examples import Example, content_keys
 from engine.data.io.example_cache import read_cached
 from engine.data.io.formats import READER_VERSION
 from engine.errors import InputError
-from engine.evaluation.metrics import grade
+from engine.evaluation.set_metrics import grade_prediction
 from engine.events import Answered, AnsweredQuestion
+from engine.systems.base import Prediction
 from rqa_console.studies.catalog import Catalog
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
@@ -97,7 +98,7 @@ def _has_current_scores(question: AnsweredQuestion, language: str | None) -> boo
     for prediction in question["predictions"].values():
         if prediction.get("missing"):
             continue
-        f1, em = grade(prediction["text"], question["answers"], language)
+        f1, em = grade_prediction(Prediction.from_stored(prediction), question["answers"], language)
         if not math.isclose(f1, prediction["f1"]) or em != prediction["em"]:
             return False
     return True

@@ -10,7 +10,7 @@ from PIL import Image
 _FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 
 
-def save_pdf(path, *pages, password=None):
+def save_pdf(path, *pages, password=None, stamp=""):
     """Each text begins a new page, and runs on if it is long. None stands for a scanned page."""
     pdf = FPDF()
     pdf.add_font("text", fname=_FONT)
@@ -18,6 +18,7 @@ def save_pdf(path, *pages, password=None):
     for text in pages:
         pdf.add_page()
         if text is None:
+            pdf.cell(0, 5, stamp, new_x="LMARGIN", new_y="NEXT")
             pdf.image(Image.new("L", (40, 40), 128), w=180)
         else:
             pdf.multi_cell(0, 5, text, align="L")

@@ -43,11 +43,14 @@ def _find_passages(path: Path) -> Iterable[str]:
     if suffix_without_gz(path) in PROSE_SUFFIXES:
         with open_text(path) as file:
             return _split_paragraphs(file.read())
-    return find_field_values(path, "context")
+    return (text for text, _ in find_field_values(path, "context"))
 
 
-def find_field_values(path: Path, field: str) -> Iterator[str]:
-    """The texts of one field, "context" or "question", in a table or in records that may lack the other."""
+def find_field_values(path: Path, field: str) -> Iterator[tuple[str, str]]:
+    """The texts of one field, "context" or "question", in a table or in records that may lack the other.
+
+    Each comes with its row's id, which is empty if there is none.
+    """
 
     def is_header(names: list[str]) -> bool:
         return bool(getattr(match_columns(tuple(names)), field))
@@ -75,23 +78,25 @@ def _split_paragraphs(text: str) -> list[str]:
     return [" ".join(paragraph.split()) for paragraph in paragraphs]
 
 
-def _values_in_table(table: RawTable | None, field: str) -> list[str]:
+def _values_in_table(table: RawTable | None, field: str) -> list[tuple[str, str]]:
     """The cells of a field's column in a table, with Unix line ends."""
     if table is None:
         return []
-    return [text.replace("\r\n", "\n") for text in _values_in_objects(table.named_rows(), field)]
+    return [(text.replace("\r\n", "\n"), row_id) for text, row_id in _values_in_objects(table.named_rows(), field)]
 
 
-def _values_in_objects(values: list[Any], field: str) -> Iterator[str]:
-    """Every text under a key that names the field, at any depth of nested lists and objects, in the file's order."""
+def _values_in_objects(values: list[Any], field: str) -> Iterator[tuple[str, str]]:
+    """Every text under a key that names the field, with its row's id, at any depth and in the file's order."""
     stack = values[::-1]  # Recursion would overflow on deeply nested input.
     while stack:
         value = stack.pop()
         if isinstance(value, list):
             stack += reversed(value)
         elif isinstance(value, dict):
-            text = value.get(getattr(match_columns(tuple(value)), field))
+            columns = match_columns(tuple(value))
+            text = value.get(getattr(columns, field))
+            row_id = value.get(columns.id)
             if isinstance(text, str):
-                yield text
+                yield text, "" if row_id is None else str(row_id).strip()
             else:
                 stack += reversed(value.values())

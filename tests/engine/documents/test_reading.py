@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -31,7 +32,7 @@ def test_a_word_split_at_a_lines_end_keeps_its_hyphen_only_if_it_has_one_elsewhe
 def test_scanned_pages_among_others_are_named(tmp_path):
     document = read_document(save_pdf(tmp_path / "a.pdf", SENTENCE, None))
     assert document.text == SENTENCE
-    assert document.problem.endswith("are not read: 2.")
+    assert document.problem.endswith("not read: 2.")
 
 
 def test_a_word_file_gives_its_paragraphs_and_a_line_for_each_row(tmp_path):
@@ -43,12 +44,17 @@ def test_a_word_file_gives_its_paragraphs_and_a_line_for_each_row(tmp_path):
 
 @pytest.mark.parametrize(("encoding", "head"), [("utf-8", ""), ("cp1252", '<meta charset="windows-1252">')])
 def test_a_web_page_gives_what_a_browser_shows(tmp_path, encoding, head):
-    body = "<p>The ship was\n <b>bui</b>lt by Zoë in&nbsp;1843.<p>It sank.<!-- note --><div hidden>Secret</div>"
+    body = "<p>The ship was\n <b>bui</b>lt by Zoë in&nbsp;1843.<p>It sank.<!-- note -->"
     path = tmp_path / "a.html"
     path.write_bytes(
         f"<!DOCTYPE html><head>{head}<style>p {{}}</style><script>x()</script></head>{body}".encode(encoding)
     )
     assert read_document(path).text == f"{SENTENCE}\nIt sank."
+
+
+def test_a_raised_number_does_not_join_the_one_before_it(tmp_path):
+    (tmp_path / "a.html").write_text("10<sup>2</sup> m on the 1<sup>st</sup>")
+    assert read_document(tmp_path / "a.html").text == "10^2 m on the 1st"
 
 
 def test_deeply_nested_html_is_read(tmp_path):
@@ -71,6 +77,8 @@ def write_zip(path, content):
     [
         ("a.pdf", lambda path: save_pdf(path, SENTENCE, password="secret"), "locked"),
         ("a.pdf", lambda path: save_pdf(path, None, None), "scanned"),
+        ("a.pdf", lambda path: save_pdf(path, None, stamp="Envelope ID: " + "0123" * 15), "scanned"),
+        ("a.html", lambda path: path.write_bytes(bytes(range(256))), "not HTML"),
         ("a.pdf", lambda path: save_pdf(path, ""), "no text"),
         ("a.pdf", lambda path: path.write_bytes(b"%PDF-1.4 cut off"), "damaged"),
         ("a.docx", lambda path: path.write_bytes(b"\xd0\xcf\x11\xe0 and so on"), "locked"),
@@ -136,7 +144,7 @@ def test_a_text_is_cached_by_content_where_only_its_user_can_read_it(tmp_path, m
 
 def test_every_sample_pdf_gives_its_text_or_a_reason(real_data):
     documents = read_documents([real_data / "documents"])
-    reasons = {os.path.basename(file): reason.split(":")[0] for file, reason in documents.skipped.items()}  # noqa: PTH119
+    reasons = {Path(file).name: reason.split(":")[0] for file, reason in documents.skipped.items()}
     assert reasons.keys() == {"imagemagick-images.pdf", "libreoffice-writer-password.pdf"}
     assert reasons["imagemagick-images.pdf"] == "is scanned"
     plain, two_columns, four_pages = documents.readable

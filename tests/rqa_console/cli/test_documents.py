@@ -70,7 +70,7 @@ def test_a_scan_is_an_error_and_never_no_answer(rqa, folder, model):
     ("name", "content"),
     [
         ("questions.txt", "\ufeffWho built ships?\r\n\r\nWhich dill?\r\n"),
-        ("questions.csv", "My list\n\nTopic;Question\nx;Who built ships?\n;\ny;Which dill?\n"),
+        ("questions.csv", "My list\n\nQuestion;ID\nWho built ships?;1\n;\nWhich dill?;2\n"),
     ],
 )
 def test_predict_answers_a_list_of_questions_from_a_folder(rqa, folder, model, name, content):
@@ -79,6 +79,12 @@ def test_predict_answers_a_list_of_questions_from_a_folder(rqa, folder, model, n
     rows = [json.loads(line) for line in Path("a.jsonl").read_text().splitlines()]
     cited = [(row["id"], row["question"], row["file"]) for row in rows]
     assert cited == [("1", "Who built ships?", "papers/ship.pdf"), ("2", "Which dill?", "papers/soup.docx")]
+
+
+def test_a_table_of_questions_keeps_its_ids(lab, folder, models):
+    Path("q.csv").write_text("id,question\n7,Who?\n3,\n9,What?\n")
+    answers = lab.predict_documents("q.csv", documents=folder, model=models["distilbert"])
+    assert [answer.id for answer in answers] == ["7", "9"]
 
 
 def test_each_gives_a_spreadsheet_in_which_text_stays_text_and_a_scan_has_no_answers(rqa, folder, model):
@@ -166,12 +172,13 @@ def test_training_on_the_top_windows_takes_fewer_steps_and_the_model_keeps_the_s
 
 
 def test_passages_with_one_title_are_joined_into_their_document(rqa, lab):
+    unanswered = {"id": "d", "question": "Who was first?", "answers": [], "is_impossible": True}
     paragraphs = [
         {"context": "Ada built it.", "qas": [qa("Ada", 0, "a")]},
-        {"context": "So did Bob.", "qas": [qa("Bob", 7, "b"), qa("did", 3, "c", "What?")]},
+        {"context": "So did Bob.", "qas": [qa("Bob", 7, "b"), qa("did", 3, "c", "What?"), unanswered]},
     ]
     write_json(Path("data.json"), {"data": [{"title": "Ship", "paragraphs": paragraphs}]})
-    assert rqa("data", "convert", "data.json", "--join", "-o", "joined.json").status == 0
+    assert "left out 1 label" in rqa("data", "convert", "data.json", "--join", "-o", "joined.json").err
     (paragraph,) = json.loads(Path("joined.json").read_text())["data"][0]["paragraphs"]
     assert paragraph["context"] == "Ada built it.\n\nSo did Bob."
     assert [[answer["answer_start"] for answer in asked["answers"]] for asked in paragraph["qas"]] == [[0, 22], [18]]

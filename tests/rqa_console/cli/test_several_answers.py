@@ -42,6 +42,9 @@ def test_tagged_data_trains_scores_predicts_and_calibrates_sets_without_a_flag(r
         pytest.approx(span_f1),
     )
 
+    assert len(rqa("diff", one.id, sets.id, "--json").json["won"]) > 40
+    assert "--answers one" in rqa("run", "finetune", "--from", one.id, "--train", tagged, "--loss", "mentions").err
+
     for name in ("p.json", "p.jsonl", "p.csv"):
         rqa("predict", "split/val", "--from", sets.id, "-o", name)
         assert rqa("score", name, "split/val", "--json").json["span_f1"] == pytest.approx(span_f1)
@@ -72,6 +75,12 @@ def test_separate_answers_in_squads_layout_are_pointed_out_but_stay_alternatives
     assert lab.answers("both")[0].spans == [(22, 32), (0, 8)]
     assert "--answers all" in rqa("score", write_json(Path("p.json"), {"q": ["a b", "c"]}), data).err
     assert "--answers all" not in rqa("data", "check", clauses("Pay rent", "rent")).out
+
+
+def test_alternatives_do_not_become_parts_because_another_file_has_parts(lab, tagged, warned):
+    score = lab.score({"q": "rent"}, clauses("Pay rent", "rent"), tagged)
+    assert (score["em"], "span_f1" in score) == (pytest.approx(100 / 201), False)
+    assert any("--answers all" in warning for warning in warned)
 
 
 def test_a_threshold_trades_precision_for_recall(lab):
