@@ -1,4 +1,4 @@
-"""The arithmetic of confidence: one softmax over the logits of all of a passage's spans."""
+"""The arithmetic of confidence: one softmax over the logits of a passage's spans."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,6 +14,11 @@ Entry [i, k] is for the span from token i to token i + k. It is -inf where there
 """
 
 _MAX_RANKED_SPANS = 1000
+SPANS_IN_LONG_SOFTMAX = 20
+"""In a passage of several windows, confidence is a softmax over only this many of the best spans.
+
+A document has millions of spans. Together the unlikely ones would outweigh an answer, the more so the longer it is.
+"""
 
 
 class Candidate(NamedTuple):
@@ -52,6 +57,12 @@ def log_sum_exp(spans: SpanLogits) -> float:
     if not np.isfinite(highest):
         return -np.inf
     return highest + float(np.log(np.exp(spans - highest).sum(dtype=np.float64)))
+
+
+def highest_logits(spans: SpanLogits, count: int) -> SpanLogits:
+    """The logits of the `count` best spans, in any order."""
+    logits = spans.ravel()
+    return np.partition(logits, -count)[-count:] if len(logits) > count else logits
 
 
 def ranked_spans(spans: SpanLogits) -> Iterator[tuple[int, int, float]]:

@@ -12,7 +12,15 @@ from engine.data.examples import Span
 from engine.data.spans import find_mentions
 from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
-from engine.evaluation.confidence import Candidate, SpanLogits, add_window, log_sum_exp, ranked_spans
+from engine.evaluation.confidence import (
+    SPANS_IN_LONG_SOFTMAX,
+    Candidate,
+    SpanLogits,
+    add_window,
+    highest_logits,
+    log_sum_exp,
+    ranked_spans,
+)
 from engine.evaluation.decoding import BestSpans, Logits
 from engine.evaluation.languages import answer_tokens
 
@@ -100,7 +108,7 @@ class BestSpanTracker:
 class ConfidenceTracker(BestSpanTracker):
     """Tracks each example's best span together with its confidence and, if asked for, the runners-up.
 
-    Confidence is a softmax over the logits of all the passage's spans, and of "no answer" if the model may abstain.
+    Confidence is a softmax over the logits of the passage's spans, and of "no answer" if the model may abstain.
     """
 
     def __init__(
@@ -123,7 +131,7 @@ class ConfidenceTracker(BestSpanTracker):
         self._runners_up = runners_up
         self._mention_bonus = mention_bonus
         # These are raw logits, whereas the base class has the decoder's scores, which may be probabilities.
-        self._span_log_total = self._per_example_array("total", -np.inf)  # The log-sum-exp of all spans' logits.
+        self._span_log_total = self._per_example_array("total", -np.inf)  # The log-sum-exp of the spans' logits.
         self._best_logit = self._per_example_array("logit", -np.inf)
         self._no_answer_logit = self._per_example_array("null logit", -np.inf)
         self._top_spans: dict[int, list[_SpanWithLogit]] = {}
@@ -164,7 +172,9 @@ class ConfidenceTracker(BestSpanTracker):
         if is_last_window:
             if self._mention_bonus:
                 self._add_mention_bonus(example, first_window, span_logits)
-            self._span_log_total[example] = log_sum_exp(span_logits)
+            is_long = index > first_window
+            competing = highest_logits(span_logits, SPANS_IN_LONG_SOFTMAX) if is_long else span_logits
+            self._span_log_total[example] = log_sum_exp(competing)
             self._top_spans[example] = self._pick_top_spans(example, first_window, span_logits)
 
     def _pick_top_spans(self, example: int, first_window: int, span_logits: SpanLogits) -> list[_SpanWithLogit]:
@@ -211,7 +221,7 @@ class ConfidenceTracker(BestSpanTracker):
     def confidence_table(self) -> NDArray[np.float64]:
         """A row for each example: the confidence, the best span's margin over "no answer", and its start and end.
 
-        The confidence is the answer's softmax probability among all of the passage's spans, from the raw logits. The
+        The confidence is the answer's softmax probability among the passage's spans, from the raw logits. The
         margin is in the decoder's own scores, since those decide whether the model abstains.
         """
         has_no_span = np.isinf(self._best_logit)  # The logit stays -inf until a span is found.

@@ -4,6 +4,7 @@ import pytest
 from engine.data.cutting import WindowCutter
 from engine.evaluation.evaluator import Evaluator
 from engine.evaluation.predicted import CONFIDENCES
+from tests.support.by_word import TOKENIZER, ByWord
 from tests.support.data import example, pooled_score
 
 
@@ -46,12 +47,25 @@ def test_confidence_is_one_softmax_over_distinct_spans(load, threshold, overlap)
         confidence, margin, _start, _end = result.spans[CONFIDENCES][number]
         logits = span_logits[number]
         assert margin == pytest.approx(max(logits.values()) - no_answer_logits[number], abs=1e-4)
+        competing = sorted(logits.values())
+        if len(windows.indices_of(number)) > 1:
+            competing = competing[-20:]
         if threshold is not None:
             logits[0, 0] = no_answer_logits[number] - threshold
-        log_total = np.logaddexp.reduce(list(logits.values()))
+            competing.append(logits[0, 0])
+        log_total = np.logaddexp.reduce(competing)
         best_probability = np.exp(max(logits.values()) - log_total)
         assert confidence == candidates[0].probability == pytest.approx(best_probability, rel=1e-3)
         expected = [np.exp(logits[candidate.start, candidate.end] - log_total) for candidate in candidates]
         assert [candidate.probability for candidate in candidates] == pytest.approx(expected, rel=1e-3)
         assert 2 <= len(candidates) <= 3
     assert len(result.candidates()) == len(result.spans[CONFIDENCES]) == len(examples)
+
+
+def test_confidence_does_not_fall_with_the_length_of_a_document():
+    def confidence(filler_words):
+        windows = WindowCutter(TOKENIZER, 48, 8).cut([example("Oslo " + "a " * filler_words)])
+        (answers,) = Evaluator("val", {"d": windows}, "exact", 1).predict(ByWord(oslo=3, a=0)).candidates()
+        return answers[0].probability
+
+    assert confidence(100) == confidence(10_000) == pytest.approx(np.exp(3) / (np.exp(3) + 19))
