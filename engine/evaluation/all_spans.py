@@ -5,6 +5,7 @@ first or the last of a span, against the window's first token, which stands for 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,19 @@ from engine.evaluation.decoding import Logits
 from engine.evaluation.span_tracking import ResumeState
 
 MAX_PARTS = 50
-_MIN_CONFIDENCE = 0.001
+_MIN_CONFIDENCE = 0.01
 """Less confident spans are not kept, apart from a question's best."""
 _TIMES_LESS_LIKELY_WITHOUT_LOSS = 4
 _MAX_LOG_PROBABILITY = -1e-6  # Keeps the log of the opposite event finite.
 
-RatedSpan = tuple[Span, float]
-"""A span of characters, and its confidence."""
+
+class RatedSpan(NamedTuple):
+    """A span of characters, with its confidence."""
+
+    span: Span
+    confidence: float
+    window_logit: float
+    """The highest start logit plus the highest end logit of the window that it was found in."""
 
 
 def boundary_log_probabilities(logits: Logits, window: Window) -> NDArray[np.float64]:
@@ -39,8 +46,9 @@ def boundary_log_probabilities(logits: Logits, window: Window) -> NDArray[np.flo
 def window_spans(logits: Logits, window: Window, max_answer_length: int) -> list[tuple[int, int, float]]:
     """The first token, last token and confidence of a window's likely spans, the best first. They may overlap.
 
-    A span's confidence is the probability that one begins and ends with it, and that none begins or ends inside it.
-    So "Ada and Bob" is unlikely if "Ada" and "Bob" are likely, although it has a good start and a good end.
+    A span's confidence is the square root of the probability that one begins and ends with it, and that none begins or
+    ends inside it. So "Ada and Bob" is unlikely if "Ada" and "Bob" are likely, although its start and end are good.
+    Without the root, one doubt about a span would count twice: at its start and at its end.
     """
     if not window.passage_length:
         return []
@@ -55,8 +63,8 @@ def window_spans(logits: Logits, window: Window, max_answer_length: int) -> list
     table = np.full((window.passage_length, min(max_answer_length, window.passage_length)), -np.inf, np.float32)
     add_window(table, 0, scores.astype(np.float32))
     spans: list[tuple[int, int, float]] = []
-    for first, last, log_confidence in ranked_spans(table):
-        confidence = min(1.0, float(np.exp(log_confidence)))
+    for first, last, log_probability in ranked_spans(table):
+        confidence = min(1.0, float(np.exp(log_probability / 2)))
         if spans and confidence < _MIN_CONFIDENCE:
             break
         spans.append((first, last, confidence))
@@ -66,17 +74,30 @@ def window_spans(logits: Logits, window: Window, max_answer_length: int) -> list
 def without_overlaps(spans: Sequence[RatedSpan]) -> list[RatedSpan]:
     """The most confident spans first, leaving out any that overlaps a better one."""
     kept: list[RatedSpan] = []
-    for span, confidence in sorted(spans, key=lambda rated: -rated[1]):
-        if len(kept) == MAX_PARTS or (kept and confidence < _MIN_CONFIDENCE):
+    for rated in sorted(spans, key=lambda rated: -rated.confidence):
+        if len(kept) == MAX_PARTS or (kept and rated.confidence < _MIN_CONFIDENCE):
             break
-        if span.start < span.end and not any(span.overlaps(other) for other, _ in kept):
-            kept.append((span, confidence))
+        if rated.span.start < rated.span.end and not any(rated.span.overlaps(other.span) for other in kept):
+            kept.append(rated)
     return kept
 
 
 def rated_spans(rows: NDArray[np.float64]) -> list[RatedSpan]:
     """The spans in one example's rows of `AllSpansTracker.table`."""
-    return [(Span(int(start), int(end)), confidence) for start, end, confidence in rows.tolist() if end]
+    return [RatedSpan(Span(int(start), int(end)), *ratings) for start, end, *ratings in rows.tolist() if end]
+
+
+def relative_to_best_window(spans: Sequence[RatedSpan]) -> list[RatedSpan]:
+    """The spans, the best first, with less confidence in those whose window is far behind the best.
+
+    This is for a model that has not learned to abstain, which finds some span in every window.
+    """
+    best_logit = max((rated.window_logit for rated in spans), default=0.0)
+    adjusted = []
+    for rated in spans:
+        closeness = _TIMES_LESS_LIKELY_WITHOUT_LOSS * float(np.exp((rated.window_logit - best_logit) / 2))
+        adjusted.append(rated._replace(confidence=rated.confidence * min(1.0, closeness)))
+    return without_overlaps(adjusted)
 
 
 class AllSpansTracker:
@@ -86,9 +107,9 @@ class AllSpansTracker:
         """The tracker keeps its table in `resume_state`, under a name that begins with `key`, and reuses one there."""
         self._windows = windows
         self._max_answer_length = max_answer_length
-        empty = np.zeros((len(windows.examples), MAX_PARTS, 3))
+        empty = np.zeros((len(windows.examples), MAX_PARTS, 4))
         self.table: NDArray[np.float64] = resume_state.setdefault(f"{key} parts", empty)
-        """(examples, MAX_PARTS, 3): each span's start, end and confidence, the best first. Unused rows are 0."""
+        """(examples, MAX_PARTS, 4): the fields of each `RatedSpan`, the best first. Unused rows are 0."""
 
     def add_batch(self, indices: range, windows: Sequence[Window], batch_logits: Logits) -> None:
         """Update the examples with a batch's logits. `indices` are the windows' indices in the data set."""
@@ -96,7 +117,8 @@ class AllSpansTracker:
             rows = self.table[self._windows.example_of[index]]
             spans = rated_spans(rows)
             for first, last, confidence in window_spans(logits, window, self._max_answer_length):
-                spans.append((self._windows.characters(index, first, last), confidence))
+                window_logit = float(logits[window.passage_places].max(axis=0).sum())
+                spans.append(RatedSpan(self._windows.characters(index, first, last), confidence, window_logit))
             rows[:] = 0
-            for row, (span, confidence) in enumerate(without_overlaps(spans)):
-                rows[row] = (*span, confidence)
+            for row, (span, *ratings) in enumerate(without_overlaps(spans)):
+                rows[row] = (*span, *ratings)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from engine.data.examples import Example, Span
 from engine.data.excerpts import Retrieval
 from engine.data.windows import Windows
-from engine.evaluation.all_spans import rated_spans
+from engine.evaluation.all_spans import rated_spans, relative_to_best_window
 from engine.evaluation.confidence import Candidate
 from engine.evaluation.metrics import grade
 from engine.systems.base import AnswerPart, Prediction
@@ -76,10 +76,12 @@ class PredictionBuilder:
         predictions = []
         for position, rows in enumerate(table):
             rated = rated_spans(rows)
-            confidences = [confidence for _, confidence in rated]
+            if not may_abstain:
+                rated = relative_to_best_window(rated)
+            confidences = [found.confidence for found in rated]
             count = count_given_parts(confidences, threshold, may_abstain)
-            given = [self._locate(position, *rated_span) for rated_span in sorted(rated[:count])]
-            withheld = [self._locate(position, *rated_span)[0] for rated_span in rated[count:]]
+            given = [self._locate(position, found.span, found.confidence) for found in sorted(rated[:count])]
+            withheld = [self._locate(position, found.span, found.confidence)[0] for found in rated[count:]]
             confidence = confidences[count - 1] if count else 1 - max(confidences, default=0)
             prediction = Prediction.of_parts([part for part, _ in given], confidence, withheld)
             other_documents = ", ".join(dict.fromkeys(document for _, document in given if document))

@@ -38,7 +38,7 @@ _BY_SPEC_CLASS: dict[str, dict[str, Any]] = {
         "top_windows": None,
         "collection": False,
         "answers": "one",
-        "span_threshold": 0.3,
+        "span_threshold": 0.15,
     },
     "ScoreSpec": {
         "predictions": None,

@@ -75,8 +75,8 @@ class ReaderSpec(Spec):
     )
     answers: Answers = "one"
     span_threshold: Annotated[
-        float, Needs("answers", ("all",)), Auto("the parent run's if this run does not train, else 0.3")
-    ] = Field(0.3, ge=0, le=1, description="The confidence that a span needs to be part of the answer.")
+        float, Needs("answers", ("all",)), Auto("the parent run's if this run does not train, else 0.15")
+    ] = Field(0.15, ge=0, le=1, description="The confidence that a span needs to be part of the answer.")
 
     @field_validator("top_windows", mode="before")
     @classmethod

@@ -20,7 +20,7 @@ from rqa_console.analysis.samples import Clusters
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.run import Run
 
-_THRESHOLDS = [round(float(value), 3) for value in np.r_[0.001:0.01:0.001, 0.01:0.99:0.01, 0.99:0.9995:0.001]]
+_THRESHOLDS = [round(float(value), 3) for value in np.r_[0.01:0.99:0.01, 0.99:0.9995:0.001]]
 
 
 class Target(NamedTuple):

@@ -54,7 +54,7 @@ def test_finding_every_part_scores_highest(texts, f1, kind):
     assert (stored["f1"], kind_of_mistake(stored, gold.answers, None)) == (pytest.approx(f1), kind)
 
 
-def decode(source, may_abstain=True, threshold=0.3):
+def decode(source, may_abstain=True, threshold=0.15):
     windows = CUTTER.cut([labelled(PASSAGE)])
     evaluator = Evaluator("val", {"d": windows}, "exact", 5, 0.0 if may_abstain else None, span_threshold=threshold)
     (candidates,) = evaluator.predict(source).candidates()
@@ -64,12 +64,16 @@ def decode(source, may_abstain=True, threshold=0.3):
 
 def test_each_likely_span_is_given_once_and_not_the_stretch_between_two():
     assert decode(ByWord(null=0, anna=12, oslo=11, ship=6, left=-8)) == ["Anna", "Oslo", "ship"]
-    assert decode(ByWord(null=0, anna=12, oslo=11, ship=6), threshold=0.95) == ["Anna", "Oslo"]
+    assert decode(ByWord(null=0, anna=12, oslo=11, ship=6), threshold=0.98) == ["Anna", "Oslo"]
 
 
 def test_with_no_likely_span_only_a_model_that_may_abstain_gives_none():
     assert decode(ByWord(null=9, oslo=1)) == [""]
     assert decode(ByWord(null=9, oslo=1), may_abstain=False) == ["Oslo"]
+
+
+def test_a_model_that_cannot_abstain_does_not_give_a_span_from_every_window():
+    assert decode(ByWord(null=-30, oslo=12, ship=0), may_abstain=False) == ["Oslo"]
 
 
 def test_a_window_with_any_gold_span_is_no_window_without_an_answer():
