@@ -16,6 +16,7 @@ from engine.errors import InputError
 from engine.evaluation.confidence import Candidate
 from engine.events import OnProgress
 from engine.spec.reader import COLLECTION_TOP_WINDOWS
+from engine.systems.base import Prediction
 
 
 class Candidates(ShownList[Candidate]):
@@ -71,6 +72,10 @@ class BaseAnswerer(ABC):
     @abstractmethod
     def count_windows(self, question: str, text: str) -> int:
         """The number of windows that reading all of a text would take."""
+
+    @abstractmethod
+    def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[Prediction]:
+        """Predict an answer for each example."""
 
     @abstractmethod
     def candidates(

@@ -91,7 +91,7 @@ class Answerer(BaseAnswerer):
             best = candidates[0]
             if self.has_parts:
                 parts = [AnswerPart(part.text, part.start, part.probability) for part in candidates if part.text]
-                predictions.append(Prediction.of_parts(parts))
+                predictions.append(Prediction.of_parts(parts, min(part.probability or 0 for part in candidates)))
             else:
                 predictions.append(Prediction(best.text, best.start, best.probability))
         return predictions

@@ -232,6 +232,6 @@ def _nothing_in_common_error(methods: Sequence[MethodRuns]) -> NoSharedQuestions
     message = f"These runs have no question in common ({listed})."
     relabelled = relabelled_questions(methods)
     if relabelled:
-        message += f" {relabelled:,} are asked in more than one run, but with other gold answers."
+        message += f" {relabelled:,} are asked in more than one run, but with other gold answers: give --labels DATA."
     message += " Score them on the same data with `rqa run eval --from RUN --val DATA`, or give --by-dataset."
     return NoSharedQuestions(message)

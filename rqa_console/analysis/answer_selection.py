@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from rqa_console.analysis.answer_sheet import AnswerFilter
 
 if TYPE_CHECKING:
+    from rqa_console.analysis.relabelling import Labels
     from rqa_console.analysis.score_matrix import ScoreMatrix
 
 
@@ -18,6 +19,8 @@ class AnswerSource(NamedTuple):
     split: str | None = None
     """None takes the split that a comparison of the runs would use."""
     decoder: str | None = None
+    labels: "Labels | None" = None
+    """Other gold answers to score them against."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class AnswerSelection:
                 run_ids = tuple(fold.run.id for fold in seed.folds)
                 # Folds divide the val questions among them, but each answers all the test questions.
                 parts = [(run_id,) for run_id in run_ids] if split == "test" else [run_ids]
-                sources += [AnswerSource(part, split, seed.folds[0].decoder) for part in parts]
+                sources += [AnswerSource(part, split, seed.folds[0].decoder, seed.folds[0].labels) for part in parts]
             methods.append(sources)
         return cls(methods, frozenset(question.key for question in matrix.questions))
 

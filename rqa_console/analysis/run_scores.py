@@ -1,7 +1,7 @@
 """One run's score on each of its questions. The store fills these, and a `ScoreMatrix` aligns them."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from engine.evaluation.mistakes import KINDS
 from rqa_console.analysis.intervals import Floats, Ints
+from rqa_console.analysis.relabelling import Labels
 from rqa_console.analysis.samples import Training
 from rqa_console.workspace.answers import ScoredQuestion
 from rqa_console.workspace.costs import Cost
@@ -35,6 +36,9 @@ class SplitScores:
     confidence: Floats
     """NaN where the system gave none."""
     cost: Cost
+    has_new_label: Bools = field(default_factory=lambda: np.zeros(0, bool))
+    label_changed: Bools = field(default_factory=lambda: np.zeros(0, bool))
+    """If the run was rescored: whether the other labels have the question, and whether they change its answers."""
 
     @property
     def has_text(self) -> Bools:
@@ -58,3 +62,5 @@ class RunScores:
     method_key: Hashable
     """Equal for runs that differ only in their seeds and folds, or in those of their ancestors."""
     training: Training
+    labels: Labels | None = None
+    """The gold answers that the run was rescored against, if any."""

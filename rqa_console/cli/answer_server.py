@@ -1,6 +1,7 @@
 """The process behind the console's Ask tab, which keeps torch and the models out of the console's own process.
 
-Each line of input is the JSON list `[run id, question, passage, files]`. Each line of output is a JSON reply.
+Each line of input is the JSON list `[run id, question, passage, files, top windows]`. Each line of output is a
+JSON reply.
 """
 
 import json
@@ -20,8 +21,8 @@ _STDERR_DESCRIPTOR = 2
 def serve(workspace: str) -> None:
     """Answer questions with runs' models until standard input ends.
 
-    Each line of input is a JSON list of a run's id, a question, a passage, and any files to read in its place. Each
-    reply is a line of JSON with the fields of a `Reply`, or with an `error`.
+    Each line of input is a JSON list of a run's id, a question, a passage, any files to read in its place, and
+    any number of top windows. Each reply is a line of JSON with the fields of a `Reply`, or with an `error`.
     """
     warnings: list[str] = []
     lab = Lab(workspace, warn=warnings.append)
@@ -31,9 +32,9 @@ def serve(workspace: str) -> None:
 
     load_answerer = lru_cache(maxsize=_MODELS_KEPT_LOADED)(lab.answerer)
     for line in sys.stdin:
-        run_id, question, passage, files = json.loads(line)
+        run_id, question, passage, files, top_windows = json.loads(line)
         try:
-            answerer = load_answerer(run_id)
+            answerer = load_answerer(run_id, top_windows=top_windows or "auto")
             warnings.clear()  # Only warnings about this question belong beside its answer.
             # The files are read for each question, since they may have changed. Their texts and index are cached.
             documents = lab.documents(*files) if files else text_as_documents(passage)

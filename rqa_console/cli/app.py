@@ -59,11 +59,12 @@ def _command_group(summary: str, commands: Mapping[str, Callable[..., None]]) ->
 
 _RUN_GROUP = typer.Typer(cls=_RecipeGroup, help="Train or evaluate a model, once or as a sweep.", no_args_is_help=True)
 _DATA_GROUP = _command_group(
-    "Check, convert, split, generate or download data.",
+    "Check, convert, split, label, generate or download data.",
     {
         "check": data.check,
         "convert": data.convert,
         "split": data.split,
+        "label": models.label_data,
         "generate": generate.generate,
         "augment": data.augment,
         "fetch": data.fetch,

@@ -45,7 +45,7 @@ def convert(
         warn(f"rqa made {repeated_ids} unique by adding -2, -3 and so on.")
     # Data from rqa's own split of the benchmark stays marked, as its scores differ from those on the paper's split.
     own_cut = any(dataset.own_cut for dataset in datasets)
-    write_squad(output, _with_unique_ids(examples), datasets[0].labelled, own_cut)
+    write_squad(output, with_unique_ids(examples), datasets[0].labelled, own_cut)
     return len(examples)
 
 
@@ -140,7 +140,7 @@ def _merge_examples(examples: Sequence[Example]) -> Example:
     )
 
 
-def _with_unique_ids(examples: Sequence[Example]) -> Iterator[Example]:
+def with_unique_ids(examples: Sequence[Example]) -> Iterator[Example]:
     """The examples, with -2, -3 and so on added to each repeat of an id, skipping ids that are already taken."""
     taken_ids = {example.id for example in examples}
     last_number: Counter[str] = Counter()  # For each id, the suffix of its latest use. The first use counts as 1.

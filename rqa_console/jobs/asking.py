@@ -37,9 +37,11 @@ class AnswerClient:
         self._lock = threading.Lock()  # The server takes one question at a time.
         self._server: subprocess.Popen[bytes] | None = None  # The child process that holds the model.
 
-    def ask(self, run_id: int, question: str, passage: str, files: Sequence[str] = ()) -> Reply:
+    def ask(
+        self, run_id: int, question: str, passage: str, files: Sequence[str] = (), top_windows: int | None = None
+    ) -> Reply:
         """Answer a question about a passage, or about `files` if any are given. Calls from threads take turns."""
-        request = json.dumps([run_id, question, passage, list(files)]).encode() + b"\n"
+        request = json.dumps([run_id, question, passage, list(files), top_windows]).encode() + b"\n"
         with self._lock:
             if self._server is None or self._server.poll() is not None:
                 self._server = self._start_server()

@@ -21,6 +21,8 @@ from rqa_console.lab import (
     exporting,
     generating,
     housekeeping,
+    labelling,
+    model_labels,
     models,
     pages,
     probing,
@@ -124,6 +126,9 @@ class Lab:
     split = data.split
     fetch = data.fetch
     augment = data.augment
+
+    label_set = labelling.label_set
+    label_data = model_labels.label_data
 
     generate = generating.generate
     save_generated = generating.save_generated

@@ -43,6 +43,8 @@ def _answers_by_key(lab: "Lab", source: AnswerSource, compared_runs: Sequence[Ru
     by_key: dict[str, Answer] = {}
     for run in lab.find(source.run_ids):
         answers = by_shared_rule(lab.answers(run, str(source.split), source.decoder), run, compared_runs)
+        if source.labels:
+            answers = [source.labels.rescore(answer, run.spec.get("language")) for answer in answers]
         by_key |= dict_with_unique_keys((answer.key, answer) for answer in answers)
     return by_key
 

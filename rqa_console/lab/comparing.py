@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from engine.errors import InputError
 from engine.gc_pause import gc_paused
+from rqa_console.datasets.in_memory import Data
 from rqa_console.lab.plotting import method_colours
 from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, flatten_refs, lineages_of, run_scores
 from rqa_console.lab.seeding import describe_seed_plan
@@ -32,6 +33,7 @@ def compare(
     group_seeds: bool | None = None,
     metric: str = "f1",
     seeds: int | None = None,
+    labels: Data = None,
 ) -> "RunComparison":
     """Compare each method with the first, on the questions that all of them scored.
 
@@ -40,7 +42,8 @@ def compare(
 
     `split` is "val" or "test", and `decoder` defaults to each run's own. Runs that differ only in seed or fold are one
     method and share a row, unless there is no other method. `group_seeds` forces or forbids that. With `seeds`, the
-    runs that each trained method lacks to have so many seeds are first queued and waited for.
+    runs that each trained method lacks to have so many seeds are first queued and waited for. With `labels`, the stored
+    predictions are scored against that data's gold answers, where it has their questions.
     """
     from engine.evaluation.metric_registry import find_metric
     from rqa_console.analysis.alignment import methods_of
@@ -50,11 +53,11 @@ def compare(
 
     compared_metric = find_metric(metric)
     if seeds is not None:
-        lab.compare(*refs, split=split, decoder=decoder)  # Fails now, before any training, if they cannot be compared.
+        lab.compare(*refs, split=split, decoder=decoder, labels=labels)  # Any refusal comes before the training.
         refs = tuple(_train_missing_seeds(lab, refs, seeds))
     lineages = lineages_of(lab)
     runs = find_with_seeds(lab, refs, lineages, exact_names=group_seeds is False)
-    scores = run_scores(lab, runs, lineages, split, decoder, compared_metric)
+    scores = run_scores(lab, runs, lineages, split, decoder, compared_metric, labels=labels)
     methods = methods_of(scores, group_seeds)
     used_ids = {run.id for method in methods for run in method.runs}
     duplicate_ids = {run.id for run in runs} - used_ids  # These repeat a seed that their method already has.
@@ -62,7 +65,12 @@ def compare(
 
 
 def compare_by_dataset(
-    lab: "Lab", *refs: RunRef, split: str | None = None, decoder: str | None = None, metric: str = "f1"
+    lab: "Lab",
+    *refs: RunRef,
+    split: str | None = None,
+    decoder: str | None = None,
+    metric: str = "f1",
+    labels: Data = None,
 ) -> "DatasetTable":
     """Compare methods on each data set. Returns a table with a row for each method and a column for each data set.
 
@@ -77,7 +85,7 @@ def compare_by_dataset(
     compared_metric = find_metric(metric)
     lineages = lineages_of(lab)
     runs = find_with_seeds(lab, refs, lineages)
-    scores = run_scores(lab, runs, lineages, split, decoder, compared_metric)
+    scores = run_scores(lab, runs, lineages, split, decoder, compared_metric, labels=labels)
     methods = methods_across_data(scores, lineages)
     reference_row = 0
     grid = dataset_grid(methods, reference_row, compared_metric)
@@ -121,6 +129,7 @@ def cascade(
     *,
     split: str | None = None,
     decoder: str | None = None,
+    labels: Data = None,
 ) -> "CascadeReport":
     """Find how many of its least confident questions `small` must pass on to `large`, to be as good as that.
 
@@ -134,7 +143,7 @@ def cascade(
 
     lineages = lineages_of(lab)
     small_runs, large_runs = (find_with_seeds(lab, flatten_refs([side]), lineages) for side in (small, large))
-    scores = run_scores(lab, [*small_runs, *large_runs], lineages, split, decoder)
+    scores = run_scores(lab, [*small_runs, *large_runs], lineages, split, decoder, labels=labels)
     methods = methods_of(scores[: len(small_runs)], group_seeds=True)
     methods += methods_of(scores[len(small_runs) :], group_seeds=True)
     if len(methods) != 2:

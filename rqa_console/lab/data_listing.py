@@ -16,7 +16,7 @@ _MAX_CHOICES = 2000
 _MAX_BYTES_SUMMARIZED = 3_000_000
 _MAX_DEPTH_IN_DATA_FOLDERS = 3
 _MAX_DEPTH_IN_WORKSPACE = 2
-_DATA_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".parquet", ".xlsx", ".json.gz", ".jsonl.gz", ".csv.gz")
+_DATA_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".parquet", ".xlsx", ".json.gz", ".jsonl.gz", ".csv.gz", ".labels")
 
 
 def list_data(workspace: Workspace) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import InputError
+from rqa_console.datasets.in_memory import Data, as_data_paths
 from rqa_console.lab.comparing import explain_difference
 from rqa_console.lab.plotting import learning_curves, method_colours
 from rqa_console.lab.reading import RunRef, find_with_seeds, lineages_of
@@ -81,11 +82,12 @@ def comparison_page(
     by_dataset: bool = False,
     slices: Sequence[str] = (),
     metric: str = "f1",
+    labels: Data = None,
 ) -> "Page":
     """A comparison as a page, with its figure, curves, example answers, provenance and the commands that repeat it.
 
-    The page's `save(path)` writes it as one HTML file. `split`, `decoder`, `group_seeds` and `metric` are as for
-    `compare`. `by_dataset` gives a column for each data set. `slices` names columns of the data to explain a
+    The page's `save(path)` writes it as one HTML file. `split`, `decoder`, `group_seeds`, `metric` and `labels` are
+    as for `compare`. `by_dataset` gives a column for each data set. `slices` names columns of the data to explain a
     difference by.
     """
     from rqa_console.reports.method_curves import group_by_method
@@ -95,12 +97,14 @@ def comparison_page(
     lineages = lineages_of(lab)
     runs = find_with_seeds(lab, refs, lineages, exact_names=group_seeds is False)
     if by_dataset:
-        table = lab.compare_by_dataset(*runs, split=split, decoder=decoder, metric=metric)
+        table = lab.compare_by_dataset(*runs, split=split, decoder=decoder, metric=metric, labels=labels)
         sections = [PageSection(table.method_table(), table.grid.figure("", None), table.conclusion)]
         # A row of this table may join runs on different data, whose curves must not be averaged.
         groups: Sequence[Sequence[Run]] = group_by_method(runs, lineages)
     else:
-        compared = lab.compare(*runs, split=split, decoder=decoder, group_seeds=group_seeds, metric=metric)
+        compared = lab.compare(
+            *runs, split=split, decoder=decoder, group_seeds=group_seeds, metric=metric, labels=labels
+        )
         sections = _comparison_sections(lab, compared, slices)
         groups = [row.runs for row in compared.comparison.rows]
     curves = learning_curves(lab, groups, lineages, _runs_in_verdicts(sections))
@@ -108,12 +112,16 @@ def comparison_page(
     runs_and_ancestors = lineages.with_ancestors(runs)
     commands = [f"{repeat_command(run)}  # run {run.id}" for run in runs_and_ancestors]
     flags = _compare_flags(split, decoder, group_seeds, by_dataset, slices, metric)
+    label_entries = [] if labels is None else as_data_paths(lab.workspace, labels)
+    for entry in label_entries:
+        flags += ["--labels", entry]
     commands.append(shlex.join(["rqa", "compare", *(str(run.id) for run in runs), *flags, "-o", "report.html"]))
 
     reference_name = group_name([run.name for run in groups[0]])
     title = f"A comparison with {reference_name}" if len(runs) > 1 else runs[0].title
     provenance = [_shared_settings_table(runs), *_provenance_tables(lab, runs_and_ancestors)]
-    sections = [_with_examples(lab, section, split, decoder) for section in sections]
+    if not label_entries:  # The example answers are shown with their stored labels.
+        sections = [_with_examples(lab, section, split, decoder) for section in sections]
     return Page(title, [], sections, _run_warnings(runs_and_ancestors), provenance, commands, curves=curves)
 
 

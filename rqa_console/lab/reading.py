@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
+from rqa_console.datasets.in_memory import Data
 from rqa_console.store import queries
 from rqa_console.store.curves import read_curves
 from rqa_console.store.run_list import RunListWatcher
@@ -200,19 +201,23 @@ def run_scores(
     decoder: str | None = None,
     metric: "Metric | None" = None,
     winners: Mapping[int, Sequence[int]] | None = None,
+    labels: Data = None,
 ) -> list["RunScores"]:
     """Read each run's score on each question, by `metric` or else by F1.
 
     `lineages` looks up the runs' ancestors. A study may pick a run's settings or its parent by the val scores of
     earlier runs, which makes its scores on the same questions optimistic. `winners` maps a run's id to the ids of those
-    earlier runs. Their val questions are flagged as `chosen_on` in the result.
+    earlier runs. Their val questions are flagged as `chosen_on` in the result. `labels` is data whose gold answers
+    replace the stored ones.
     """
     from engine.evaluation.metric_registry import F1
+    from rqa_console.lab.labelling import read_labels
     from rqa_console.store.grading import read_run_scores
 
     prices = read_prices(lab)
+    gold = read_labels(lab, labels)
     return lab.index.read(
-        lambda store: read_run_scores(store, runs, lineages, split, decoder, metric or F1, winners, prices)
+        lambda store: read_run_scores(store, runs, lineages, split, decoder, metric or F1, winners, prices, gold)
     )
 
 

@@ -1,11 +1,15 @@
 """Reading runs' scores on each question from the database, for a comparison."""
 
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from engine.augment.probes import CLEAN
 from engine.data.examples import Example
+from engine.data.scripts import count_words
 from engine.errors import InputError
 from engine.evaluation.languages import metric_name
 from engine.evaluation.metric_registry import EM, F1, FOR_FREE_TEXT, FOR_SEVERAL_ANSWERS, RETRIEVAL_RECALL, Metric
@@ -15,10 +19,11 @@ from engine.gc_pause import gc_paused
 from rqa_console.analysis.intervals import Floats
 from rqa_console.analysis.lineage import Lineages
 from rqa_console.analysis.regrading import by_shared_rule
+from rqa_console.analysis.relabelling import Labels
 from rqa_console.analysis.run_scores import RunScores, SplitScores
 from rqa_console.store import queries
 from rqa_console.store.database import Store
-from rqa_console.workspace.answers import Answer, ScoredQuestion
+from rqa_console.workspace.answers import Answer, ScoredQuestion, dict_with_unique_keys
 from rqa_console.workspace.costs import cost_of
 from rqa_console.workspace.run import Run
 
@@ -38,11 +43,13 @@ def read_run_scores(
     metric: Metric = F1,
     winners: Mapping[int, Sequence[int]] | None = None,
     prices: "Prices | None" = None,
+    labels: Labels | None = None,
 ) -> list[RunScores]:
     """Each run's per-question scores on `split`, or on all its splits, by `decoder` or else by its own decoder.
 
     A study may give a run the settings or the weights of the earlier runs that scored best on validation data.
     `winners` maps a run's id to the ids of those earlier runs. The run's record may name more of them.
+    With `labels`, the stored answers are scored against those gold answers.
     """
     _check_same_scoring_rule(runs)
     reader = _SplitScoresReader(store, lineages, _metrics_to_compute(runs, metric), winners or {}, prices, runs)
@@ -54,9 +61,16 @@ def read_run_scores(
             # The run is there to be judged on the left-out data set, which is its test data, and not on its val data.
             split_names = split_names[:1]  # The test split comes first.
         splits = {name: reader.read(run, name, run_decoder) for name in split_names}
+        if labels:
+            splits = {name: reader.rescore(run, name, run_decoder, splits[name], labels) for name in splits}
+            if not any(scores.has_new_label.any() for scores in splits.values()) and not run.spec.get("folds"):
+                raise InputError(
+                    f"{', '.join(labels.entries)} has none of the questions of {run.title}.",
+                    "Labels are matched by the text of the question and of the passage.",
+                )
         method_key = lineages.method_key(run)  # Equal for runs that differ only in seed or fold.
         training_fingerprints = lineages.training(run)  # Of the run and its ancestors, as far as they trained.
-        run_scores.append(RunScores(run, run_decoder, splits, method_key, training_fingerprints))
+        run_scores.append(RunScores(run, run_decoder, splits, method_key, training_fingerprints, labels))
     return run_scores
 
 
@@ -119,6 +133,32 @@ class _SplitScoresReader:
             chosen_on=used_for_selection,
             confidence=np.array(columns["confidence"], dtype=float),  # None becomes NaN.
             cost=cost_of(run, split, self._prices),
+        )
+
+    def rescore(self, run: Run, split: str, decoder: str, scores: SplitScores, labels: Labels) -> SplitScores:
+        """What `read` gave for a split, with the run's answers scored against other gold answers."""
+        if run.spec.get("probe") not in (None, CLEAN):
+            raise InputError(f"{run.title} read questions that a probe had changed, which other labels do not fit.")
+        language = run.spec.get("language")
+        stored = by_shared_rule(queries.answers(self._store, run.id, split, decoder), run, self._compared_runs)
+        answers = [labels.rescore(answer, language) for answer in stored]
+        keys = dict_with_unique_keys((answer.key, None) for answer in answers)
+        questions = [
+            question._replace(
+                key=key,
+                has_answer=bool(answer.gold),
+                answer_words=count_words(answer.gold[0] if answer.gold else ""),
+                columns=json.dumps(dict(answer.columns), ensure_ascii=False) if answer.columns else None,
+            )
+            for question, key, answer in zip(scores.questions, keys, answers, strict=True)
+        ]
+        return replace(
+            scores,
+            questions=questions,
+            metrics=_compute_metrics([F1, EM, *self._extra_metrics], answers, language),
+            mistakes=np.array([_MISTAKE_INDEX[answer.mistake] for answer in answers]),
+            has_new_label=np.array([labels.find(answer) is not None for answer in stored]),
+            label_changed=np.array([new.key != old.key for new, old in zip(answers, stored, strict=True)]),
         )
 
     def _questions(self, run: Run, split: str, decoder: str, columns: Mapping[str, list[Any]]) -> list[ScoredQuestion]:

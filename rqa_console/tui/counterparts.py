@@ -6,6 +6,7 @@ TOOLS = {
     "score": "Score predictions",
     "data fetch": "Fetch the benchmark",
     "data generate": "Generate questions",
+    "data label": "Label with a model",
     "data augment": "Write augmented data",
     "import": "Import runs",
     "gc": "Free disk space",

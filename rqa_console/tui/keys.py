@@ -62,6 +62,15 @@ KEYS = {
     "Next": "right_square_bracket",
     "Previous": "left_square_bracket",
     "Next seed": "greater_than_sign",
+    "Label answers": "I",
+    "Other labels": "equals_sign",
+    "No answer": "minus",
+    "Skip": "X",
+    "Undo": "backspace",
+    "Start left": "left_parenthesis",
+    "Start right": "right_parenthesis",
+    "To full stop": "full_stop",
+    "Add question": "ctrl+e",
     "Launch": "ctrl+r",
     "Presets": "ctrl+t",
     "Command": "ctrl+y",
@@ -69,6 +78,10 @@ KEYS = {
     "Find field": "ctrl+f",
     "Choose runs": "ctrl+o",
     "Pick question": "ctrl+g",
+    # The labelling screen has no list to open, mark or filter, and gives those keys the nearest meaning.
+    "Save": "enter",
+    "Find text": "slash",
+    "Add span": "space",
 }
 
 
@@ -79,7 +92,7 @@ def bind(label: str, tooltip: str, action: str = "", show: bool = True) -> Bindi
     """
     if not action:
         action = re.sub("[^a-z]", "_", label.lower().replace("-", ""))
-    key_display = "spc" if label == "Mark" else None  # "space" is too long for the footer.
+    key_display = "spc" if KEYS[label] == "space" else None  # "space" is too long for the footer.
     return Binding(KEYS[label], action, label, show, key_display, tooltip=tooltip)
 
 

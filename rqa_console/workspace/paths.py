@@ -77,6 +77,11 @@ class Workspace:
         return self.internal / "replies"
 
     @property
+    def pinned_labels(self) -> Path:
+        """Holds a copy of the labels that each run was queued with, in a folder that is named by their hash."""
+        return self.internal / "labels"
+
+    @property
     def studies(self) -> Path:
         return self.internal / "studies"
 

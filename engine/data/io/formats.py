@@ -13,6 +13,7 @@ from typing import Any
 from engine.data.examples import OWN_CUT_VERSION, DataSet
 from engine.data.io.columns import ReadOptions
 from engine.data.io.json_layouts import collect_from_json, top_level_nodes
+from engine.data.io.label_file import LABELS_SUFFIX, LabelFile
 from engine.data.io.nodes import Node
 from engine.data.io.parquet import parquet_rows
 from engine.data.io.question_collector import QuestionCollector
@@ -49,6 +50,9 @@ def read_dataset(path: Path, name: str | None = None, options: ReadOptions | Non
         raise InputError(f"{path} is a spreadsheet of a kind that rqa does not read. Save it as .xlsx or CSV.")
     if suffix in _DOCUMENT_SUFFIXES:
         raise InputError(f"{path} is a document, not a file of questions. {PLAIN_TEXT_HINT}")
+
+    if suffix == LABELS_SUFFIX:
+        return LabelFile(path).dataset(name or dataset_name(path))
 
     collector = QuestionCollector(path, options or ReadOptions())
     own_cut = False  # Whether the file's `version` marks it as part of rqa's own split of the benchmark.

@@ -59,7 +59,8 @@ def compare(
         str,
         typer.Option(
             metavar="NAME",
-            help="The metric to compare: f1, em, recall, contains, has_answer_f1, no_answer_f1, or a plug-in's.",
+            help="The metric to compare: f1, em, recall, contains, has_answer_f1, no_answer_f1, span_f1, "
+            "overlap_f1, retrieval_recall, or a plug-in's.",
         ),
     ] = "f1",
     seeds: Annotated[
@@ -111,6 +112,14 @@ def compare(
     ] = None,
     split: Split = None,
     decoder: Decoder = None,
+    labels: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="DATA",
+            help="Score the stored predictions against this data's gold answers, such as corrected ones. Repeatable.",
+            rich_help_panel=_SCORES,
+        ),
+    ] = None,
 ) -> None:
     """Say whether runs are better or worse than the first one given.
 
@@ -122,7 +131,8 @@ def compare(
             raise InputError("--cascade takes two runs, the small model first, and no other layout, metric or --seeds.")
         image_path = as_image_path(file)
         table_output = TableOutput.from_flags(as_json, table_format, None if image_path else file)
-        _send_cascade(open_lab(context).cascade(*runs, split=split, decoder=decoder), table_output, image_path)
+        report = open_lab(context).cascade(*runs, split=split, decoder=decoder, labels=labels)
+        _send_cascade(report, table_output, image_path)
         return
 
     # Check every flag before any seed is trained.
@@ -145,7 +155,9 @@ def compare(
         output = TableOutput.from_flags(as_json, table_format, file)
 
     lab = open_lab(context)
-    options: dict[str, Any] = {"split": split, "decoder": decoder, "metric": metric}
+    options: dict[str, Any] = {"split": split, "decoder": decoder, "metric": metric, "labels": labels}
+    if isinstance(output, TableOutput):
+        output.refuse_to_overwrite(lab, labels or [])
     if seeds is not None:
         compare_runs = lab.compare_by_dataset if by_dataset else lab.compare
         compare_runs(*runs, **options)  # This refuses runs that cannot be compared, before any seed is trained.

@@ -1,4 +1,4 @@
-"""The commands that use a model: `predict`, `ask` and `export`."""
+"""The commands that use a model: `predict`, `ask`, `data label` and `export`."""
 
 import gc
 import json
@@ -21,6 +21,7 @@ from rqa_console.cli.common import AsJson, Data, OneRun, open_lab, say, show, sh
 from rqa_console.cli.completion import complete_run
 from rqa_console.lab import Lab
 from rqa_console.lab.exporting import ONNX_CHECK
+from rqa_console.lab.model_labels import LEFT_OUT
 from rqa_console.progress import TaskProgress
 from rqa_console.reports.citations import draw_citations
 from rqa_console.reports.render.text import one_line
@@ -241,6 +242,39 @@ def ask(
             was_typed = not questions and sys.stdin.isatty()
             heading = [] if was_typed else [Text(one_line(question), "bold")]
             show(Group(*heading, draw_citations(citations, answerer.has_parts)))
+
+
+def label_data(
+    context: typer.Context,
+    data: Data,
+    run: From = None,
+    model: Model = None,
+    *,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The SQuAD JSON file to write.")],
+    limit: Annotated[int | None, typer.Option(metavar="N", help="Use only N questions of each data set.")] = None,
+    least_confidence: Annotated[
+        float, typer.Option("--min-confidence", metavar="X", help="Leave out answers below this, from 0 to 1.")
+    ] = 0,
+    as_json: AsJson = False,
+    # `_answering_fields` reads the rest from the context.
+    top_windows: TopWindows = None,
+    answers: Answers = None,
+    assignments: Assignments = None,
+) -> None:
+    """Write a model's or an LLM's answers as model-labelled training data."""
+    options = {"min_confidence": least_confidence, **_answering_fields(context)}
+    with TaskProgress() as progress:
+        on_progress = progress.start_task("labelling")
+        counts = open_lab(context).label_data(
+            *data, run=run, model=model, output=output, limit=limit, progress=on_progress, **options
+        )
+    written = format_count(counts["questions"], "model-labelled question")
+    say(f"Wrote {written} to {output}, {counts['unanswerable']:,} of them without an answer.")
+    for reason, description in LEFT_OUT.items():
+        if counts[reason]:
+            say(f"Left out: answers {description} ({counts[reason]:,}).")
+    if as_json:
+        show_json(counts | {"file": str(output.absolute())})
 
 
 def export(

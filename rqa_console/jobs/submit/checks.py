@@ -30,6 +30,7 @@ from engine.spec import SPLITS, Lineage, Reads, Spec, stored_fields, stored_spec
 from engine.spec.auto_data import ParentSettings
 from engine.workload import DataSize
 from rqa_console.datasets.files import data_paths, without_answers
+from rqa_console.datasets.label_sets import pin_labels
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.leaving_out import Data, check_left_out, check_unseen, splits_learned_from
 from rqa_console.workspace.ancestry import base_model_of, walk_ancestors
@@ -64,6 +65,7 @@ class SpecChecker:
         self.catalog = Catalog()  # The exact version of each file, model and run that the checked specs name.
         self._workspace = workspace
         self._on_task = on_task
+        self._pinned_paths: dict[Path, Path] = {}
         self._checked_files: dict[Path, _CheckedFile] = {}
         self._input_paths: dict[Input, Path] = {}  # Where each model's, run's or file's content is on disk.
         self._problem_by_check: dict[Hashable, str | None] = {}  # Each earlier check's error, or None.
@@ -248,7 +250,11 @@ class SpecChecker:
         `entries` are the split's paths or data set names, as typed. With `passages_only`, the files need hold no
         questions.
         """
-        paths = data_paths(self._workspace, entries)
+        paths = []
+        for path in data_paths(self._workspace, entries):
+            if path not in self._pinned_paths:  # Two splits that name one file must get the same labels.
+                self._pinned_paths[path] = pin_labels(self._workspace, path)
+            paths.append(self._pinned_paths[path])
         stored_entries = tuple(_stored_data_entry(self._workspace, path) for path in paths)
         files = []
         question_count = 0

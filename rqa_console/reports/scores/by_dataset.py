@@ -18,6 +18,7 @@ from rqa_console.reports.runs import OWN_CUT_NOTE, answerability_columns, warnin
 from rqa_console.reports.scores.columns import TUNED
 from rqa_console.reports.scores.conclusion import ComparedRow, Conclusion
 from rqa_console.reports.scores.grid import VERDICT_MARKS_NOTE, GridView
+from rqa_console.reports.scores.label_notes import label_notes
 from rqa_console.reports.scores.notes import (
     TUNED_NOTE,
     decoder_phrase,
@@ -140,7 +141,7 @@ class DatasetTable(Shown):
             if most_questions > shared_count:
                 notes.append(f"Only the {shared_count:,} questions of {name} that every row shares are counted.")
             notes += [f"{name}: {note}" for note in trained_on_notes(matrix)]
-        return notes
+        return notes + label_notes(list(self.scores.matrices.values()))
 
     def _score_notes(self) -> list[str]:
         """The notes that explain a table that has scores: its cells, its verdicts, and its runs' warnings."""

@@ -25,6 +25,7 @@ from rqa_console.reports.scores.columns import (
 )
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.grid import interval_bar
+from rqa_console.reports.scores.label_notes import count_label_origins
 from rqa_console.reports.scores.notes import INTERVALS_NOTE, comparison_notes, scope_notes
 from rqa_console.reports.settings import differing_settings, field_among, format_setting
 
@@ -137,6 +138,10 @@ class RunComparison(Shown):
             "clusters": matrix.clusters.size,
             "cluster": matrix.clusters.noun,
             "trained_on": matrix.trained_on_count,
+            "labels": [
+                {"origin": origin or None, "model": model or None, "n": count}
+                for (origin, model), count in count_label_origins([matrix]).most_common()
+            ],
             "notes": self.notes,
         }
 

@@ -19,6 +19,7 @@ from rqa_console.reports.runs import (
     warning_notes,
 )
 from rqa_console.reports.scores.columns import TUNED
+from rqa_console.reports.scores.label_notes import label_notes
 
 TUNED_NOTE = f"{TUNED} These same questions were used for model selection, so the score is optimistic."
 INTERVALS_NOTE = "Lines are 95% intervals."
@@ -69,7 +70,7 @@ def scope_notes(matrix: ScoreMatrix) -> list[str]:
     notes += _different_questions_notes(matrix)
     if any(run.uses_own_cut for run in runs):  # rqa split the benchmark's data, unlike in published results.
         notes.append(OWN_CUT_NOTE)
-    return notes + trained_on_notes(matrix)
+    return notes + trained_on_notes(matrix) + label_notes([matrix])
 
 
 def _different_questions_notes(matrix: ScoreMatrix) -> list[str]:
@@ -84,7 +85,10 @@ def _different_questions_notes(matrix: ScoreMatrix) -> list[str]:
     ]
     relabelled = relabelled_questions(matrix.methods)
     if relabelled:
-        notes.append(f"Left out: {format_count(relabelled, 'question')} whose gold answers differ between the runs.")
+        notes.append(
+            f"Left out: {format_count(relabelled, 'question')} whose gold answers differ between the runs. "
+            "--labels DATA scores all the runs against the same ones."
+        )
     return notes
 
 
@@ -187,6 +191,8 @@ def _trivial_baseline_notes(matrix: ScoreMatrix) -> list[str]:
     That F1 is stored with a run's scores, so it is taken from a run that was scored on just the compared questions.
     There is no note without such a run, or if the best baseline is never to answer, which has a note of its own.
     """
+    if matrix.methods[0].first_run_scores.labels:  # The stored scores are for other gold answers.
+        return []
     has_several_answers = any(method.runs[0].has_several_answers for method in matrix.methods)
     for method, splits in zip(matrix.methods, matrix.splits, strict=True):
         run = method.first_run_scores.run

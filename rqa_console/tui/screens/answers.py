@@ -13,7 +13,7 @@ from textual.containers import Vertical
 from textual.widgets import Input
 
 from engine.events import NO_DECODER
-from rqa_console.analysis.answer_selection import AnswerSelection, AnswerSource
+from rqa_console.analysis.answer_selection import AnswerSelection
 from rqa_console.analysis.answer_sheet import AnswerFilter, AnswerSheet, GradedQuestion
 from rqa_console.lab.answer_sheets import answer_sheet
 from rqa_console.reports.render.passages import Bracketed
@@ -54,6 +54,7 @@ class AnswersScreen(LabScreen):
         bind("Filter", "Search the questions, answers and passages"),
         bind("Next", "Scroll the passage to the next marked answer"),
         bind("Ask", "Edit this question or its passage, and ask the runs again", show=False),
+        bind("Label answers", "Correct this question's gold answer, in a copy of the data"),
         bind("Val/test", "Switch between the validation and the test answers, if the run has both", show=False),
         ZOOM,
     ]
@@ -207,7 +208,7 @@ class AnswersScreen(LabScreen):
         def add_run(chosen: list[str]) -> None:
             methods = [
                 *self._selection.methods,
-                [AnswerSource((int(chosen[0]),), decoder=self._selection.methods[0][0].decoder)],
+                [self._selection.methods[0][0]._replace(run_ids=(int(chosen[0]),), split=None)],
             ]
             self._load_answers(replace(self._selection, methods=methods).filtered(disagreeing=True), self._seed_index)
 
@@ -230,6 +231,13 @@ class AnswersScreen(LabScreen):
         if row:
             shown = row.answers[-1]  # The last run's, whose question and passage are the ones on screen.
             self.app.open_ask(runs=tuple(self._run_ids[:2]), question=shown.question, passage=shown.passage)
+
+    def action_label_answers(self) -> None:
+        from rqa_console.tui.screens.labelling.opening import correct_label
+
+        row = self.listing.current
+        if row and self._answer_sheet:
+            correct_label(self, self._answer_sheet.runs, self._answer_sheet.split, row.answers)
 
     def action_val_test(self) -> None:
         """Switch between the answers on the validation data and those on the test data."""

@@ -29,9 +29,11 @@ class CascadeScreen(LabScreen):
     )
     BINDINGS: ClassVar[list[BindingType]] = [BACK, bind("Reference", "Swap the small model and the large one"), EXPORT]
 
-    def __init__(self, small_ids: Sequence[int], large_ids: Sequence[int]) -> None:
+    def __init__(self, small_ids: Sequence[int], large_ids: Sequence[int], labels: Sequence[str] = ()) -> None:
+        """`labels` is data whose gold answers replace the stored ones."""
         super().__init__("Cascade")
         self._sides = (list(small_ids), list(large_ids))
+        self._labels = labels
         self._report: CascadeReport | None = None
         self._tables = TableStack()
         self._chart = Chart()
@@ -44,7 +46,8 @@ class CascadeScreen(LabScreen):
         self._load()
 
     def _load(self) -> None:
-        self.background.read("cascade", partial(self.lab.cascade, *self._sides), self._show, self._show_error)
+        compute = partial(self.lab.cascade, *self._sides, labels=self._labels)
+        self.background.read("cascade", compute, self._show, self._show_error)
 
     def _show(self, report: "CascadeReport") -> None:
         self._report = report

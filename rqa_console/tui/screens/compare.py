@@ -15,6 +15,7 @@ from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.lab import Lab
 from rqa_console.lab.comparing import metric_titles
+from rqa_console.lab.data_listing import describe_data_choices
 from rqa_console.reports.figure import score_curve_notes, seeds_notes
 from rqa_console.reports.method_curves import PlottedMethod
 from rqa_console.reports.render.table import Table
@@ -41,6 +42,7 @@ _WHY_PANE = 3
 _VERDICT_LINES = 2.8
 """The verdict has three lines, of which wrapping wastes a little."""
 _CURSOR_DEBOUNCE_SECONDS = 0.15
+_STORED_LABELS = "(the stored labels)"
 _RUN_DELETED = "A run in this comparison has been deleted."
 
 
@@ -53,6 +55,8 @@ class _CompareOptions:
     """None leaves the choice to the comparison."""
     metric: str = "f1"
     decoder: str | None = None
+    labels: tuple[str, ...] = ()
+    """Data whose gold answers replace the stored ones."""
     pivot: tuple[str, ...] = ()
     """The settings for a pivot's rows and columns, or nothing for a list of runs."""
 
@@ -88,6 +92,7 @@ class CompareScreen(CurvesScreen):
         bind("Reference", "Make this run the reference that the others are compared with"),
         bind("Group", "Switch between one row for all seeds and folds of a method and one row for each run"),
         bind("By metric", "Compare by another metric", show=False),
+        bind("Other labels", "Score the stored answers against other labels, such as corrected ones", show=False),
         bind("Pivot", "Switch between a grid of scores by two settings and the list of runs"),
         bind("Cascade", "Find how many questions the reference must pass on to this run, to be as good as it"),
         bind("Decoder", "Switch between the runs' own decoder and the one behind the published scores", show=False),
@@ -143,7 +148,7 @@ class CompareScreen(CurvesScreen):
         if len(runs) < len(self._options.run_ids):
             self.app.warn(_RUN_DELETED)
             self._options = replace(self._options, run_ids=tuple(run.id for run in runs))
-        self.show_title(f"Compare {len(runs):,} runs")
+        self.show_title(" · ".join([f"Compare {len(runs):,} runs", *self._options.labels]))
 
         inputs = self._options, [(run.status, run.name) for run in runs]
         if inputs != self._last_compared_inputs:
@@ -275,7 +280,9 @@ class CompareScreen(CurvesScreen):
             return
         rows = self._comparison.comparison.rows
         small, large = rows[0], rows[self._table.listing.current or 1]
-        self.app.push_screen(CascadeScreen([run.id for run in small.runs], [run.id for run in large.runs]))
+        self.app.push_screen(
+            CascadeScreen([run.id for run in small.runs], [run.id for run in large.runs], self._options.labels)
+        )
 
     def action_open(self) -> None:
         """Open the answers behind what the cursor is on: a method, its score on one data set, or a reason."""
@@ -325,6 +332,18 @@ class CompareScreen(CurvesScreen):
             Picker("Compare by", titles).ask(self.app, lambda chosen: self._change_options(metric=chosen[0]))
 
         self.background.read("metrics", partial(metric_titles, self.lab), offer)
+
+    def action_other_labels(self) -> None:
+        def use(chosen: list[str]) -> None:
+            self._last_compared_inputs = None  # The same file may have more labels by now.
+            self._change_options(labels=tuple(entry for entry in chosen if entry != _STORED_LABELS))
+
+        def offer(descriptions: dict[str, str]) -> None:
+            label_files = {path: about for path, about in descriptions.items() if path.endswith(".labels")}
+            choices = {**label_files, _STORED_LABELS: "those that each run was scored on", **descriptions}
+            Picker("Score against", choices, multiple=True).ask(self.app, use)
+
+        self.background.read("labels", partial(describe_data_choices, self.lab.workspace), offer)
 
     def action_seeds(self) -> None:
         """Offer to train more seeds of each method, and widen the comparison to all of them."""
@@ -387,6 +406,7 @@ class CompareScreen(CurvesScreen):
             decoder=options.decoder,
             group_seeds=options.group_seeds,
             metric=options.metric,
+            labels=options.labels,
         )
         ask_to_export(self.app, "comparison", [table], make_figure, make_page)
 
@@ -394,10 +414,14 @@ class CompareScreen(CurvesScreen):
 def _load_comparison(lab: Lab, runs: Sequence[Run], options: _CompareOptions) -> _LoadedComparison:
     """Compare the runs that have scores. If none has, compare them all, so that the error says what is missing."""
     scored = [run for run in runs if run.status == "done" and run.f1 is not None] or runs
-    by_dataset = lab.compare_by_dataset(*scored, decoder=options.decoder, metric=options.metric)
+    by_dataset = lab.compare_by_dataset(*scored, decoder=options.decoder, metric=options.metric, labels=options.labels)
     try:
         comparison = lab.compare(
-            *scored, group_seeds=options.group_seeds, decoder=options.decoder, metric=options.metric
+            *scored,
+            group_seeds=options.group_seeds,
+            decoder=options.decoder,
+            metric=options.metric,
+            labels=options.labels,
         )
     except InputError:
         note = "These runs have no question in common, so only their scores by data set can be shown."

@@ -10,6 +10,7 @@ from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.data.preparing import base_name
 
 DATA_TOOL_KEYS: list[BindingType] = [
+    bind("Label answers", "Label these questions, or questions about a folder of documents"),
     bind("Predict", "Answer these questions with a model, and write the predictions"),
     bind("Score", "Score another system's predictions against this data"),
     bind("Generate", "Have a model write questions for these passages"),
@@ -31,6 +32,11 @@ class DataTools(LabScreen):
         if paths and output_ending:
             texts["output"] = base_name(paths) + output_ending
         self.app.open_tool(command, texts)
+
+    def action_label_answers(self) -> None:
+        from rqa_console.tui.screens.labelling.opening import label_data
+
+        label_data(self, self.selected_paths())
 
     def action_predict(self) -> None:
         self._open_tool("predict", "-predictions.jsonl")

@@ -26,7 +26,7 @@ _HINT = "To check for leaks, mark several files with space, and open them togeth
 _CURSOR_DEBOUNCE_SECONDS = 0.15
 _PATH_EXTRAS_WIDTH = 3
 _ACTIONS_ON_A_ROW = ("open", "mark", "filter", "predict", "score", "generate", "augment")
-_NO_DATA = "No data found. Press + to open a file from elsewhere, or F to fetch the benchmark."
+_NO_DATA = "No data found. Press + to open a file from elsewhere, I to label documents, or F to fetch the benchmark."
 
 
 class FilesScreen(DataTools):
