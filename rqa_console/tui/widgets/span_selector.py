@@ -125,6 +125,8 @@ class SpanSelector(ScrollView, can_focus=True, inherit_bindings=False):
         width = self.outer_size.width - self.styles.gutter.width - _SCROLLBAR_WIDTH
         self._line_starts = line_starts(self.words.text, min(max(width, _MIN_WIDTH), _MAX_WIDTH))
         self.virtual_size = Size(0, len(self._line_starts))
+        # What stands beneath a short passage then stays close to it, even on a tall screen.
+        self.styles.max_height = len(self._line_starts) + self.styles.gutter.height
 
     @catch_render_errors
     def render_line(self, y: int) -> Strip:

@@ -7,6 +7,7 @@ from typing import ClassVar, cast, get_args
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.containers import Vertical
 
 from engine.data.examples import Span
 from engine.data.io.label_file import REST
@@ -67,7 +68,8 @@ class LabellingScreen(SelectingScreen):
         self._answer = LiveText(id="answer")
 
     def compose_body(self) -> ComposeResult:
-        yield from (self._progress, self._question, self.search_box, self.selector, self._answer)
+        yield from (self._progress, self._question, self.search_box)
+        yield Vertical(self.selector, self._answer, id="body")
 
     def on_mount(self) -> None:
         for file in self._session.files:

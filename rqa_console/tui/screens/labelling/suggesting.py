@@ -12,6 +12,8 @@ from rqa_console.workspace.run import Run
 if TYPE_CHECKING:
     from rqa_console.tui.base_app import LabApp
 
+_MIN_CONFIDENCE_OF_RUNNER_UP = 0.01
+
 
 def suggest(app: "LabApp", runs: Sequence[Run], example: Example) -> list[Suggestion]:
     """Each run's answer to a question, and then their runners-up. Of a long document, only the top windows are read."""
@@ -20,7 +22,8 @@ def suggest(app: "LabApp", runs: Sequence[Run], example: Example) -> list[Sugges
         reply = app.answer_client.ask(run.id, example.question, example.passage, top_windows=COLLECTION_TOP_WINDOWS)
         groups = [reply.answers] if reply.has_parts else [[answer] for answer in reply.answers]
         for rank, answers in enumerate(groups):
-            if all(answer["start"] is not None for answer in answers if answer["text"]):  # It is a quotation.
+            is_quotation = all(answer["start"] is not None for answer in answers if answer["text"])
+            if is_quotation and (rank == 0 or answers[0]["probability"] >= _MIN_CONFIDENCE_OF_RUNNER_UP):
                 suggestions.append(_as_suggestion(run, answers, is_best=rank == 0))
     return sorted(suggestions, key=lambda suggestion: not suggestion.is_best)
 
