@@ -121,6 +121,7 @@ def test_its_defaults_are_the_neutral_values(promised):
 
 
 DEFAULTS_CHANGED_TO_NONE = {
+    "Lab.calibrate": "accuracy",
     "Lab.runs": "ids",  # Leaving it out still means every run. An empty list now means none.
     "Lab.compare": "group_seeds",  # Seeds are grouped without being asked for.
     "Lab.comparison_page": "group_seeds",

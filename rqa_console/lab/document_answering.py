@@ -14,7 +14,7 @@ from engine.file_cache import content_key, document_cache
 from rqa_console.datasets.in_memory import Data, as_data_paths
 from rqa_console.lab.models import check_ids_are_unique, check_limit, open_answerer
 from rqa_console.lab.reading import RunRef
-from rqa_console.lab.run_reports import expand_home
+from rqa_console.workspace.paths import expand_home
 
 if TYPE_CHECKING:
     from engine.data.examples import Example

@@ -173,7 +173,8 @@ class Draft:
         prerequisite = prerequisite_of(spec_type, name)  # The other field that switches this one on, if any.
         if prerequisite is None:
             return True
-        if prerequisite.field == "keep" and not self.text("keep"):  # rqa may yet choose keep=best, at launch.
+        if auto_rule_of(spec_type, prerequisite.field) and not self.text(prerequisite.field):
+            # rqa may yet switch it on at launch, as by choosing keep=best.
             return True
         values = split_list(self.text(prerequisite.field) or default_as_typed(spec_type, prerequisite.field))
         if prerequisite.values:  # Only these values switch it on. If none are listed, any value but "none" does.

@@ -1,4 +1,4 @@
-"""Making a label set from questions, documents or a run's answers, and reading labels to rescore runs with."""
+"""Making a label set from questions, documents or a run's answers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 from engine.data.examples import Example, Span
 from engine.errors import InputError
 from rqa_console.datasets.in_memory import Data, as_data_paths
-from rqa_console.lab.run_reports import expand_home
 from rqa_console.workspace.answers import Answer
+from rqa_console.workspace.paths import expand_home
 from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
-    from rqa_console.analysis.relabelling import Labels
     from rqa_console.lab import Lab
 
 LABELS_FOLDER = "labels"
@@ -119,17 +118,3 @@ def file_for_correcting(lab: "Lab", run: Run, split: str, answer: Answer) -> tup
 def _as_example(answer: Answer) -> Example:
     spans = tuple(Span(*span) for span in answer.gold_spans)
     return Example(answer.id, answer.question, answer.passage, tuple(answer.gold), spans, tuple(answer.columns.items()))
-
-
-def read_labels(lab: "Lab", data: Data) -> "Labels | None":
-    """The gold answers in some data, to score stored predictions against. None if no data is given."""
-    from rqa_console.analysis.relabelling import Labels
-    from rqa_console.datasets.files import read_data
-
-    entries = [] if data is None else as_data_paths(lab.workspace, data)
-    if not entries:
-        return None
-    datasets = [dataset for dataset in read_data(lab.workspace, entries) if dataset.labelled]
-    if not datasets:
-        raise InputError(f"{', '.join(entries)} has no labels to score against.")
-    return Labels(entries, [example for dataset in datasets for example in dataset.examples])

@@ -140,6 +140,9 @@ class LabellingSession:
             raise InputError("A span must lie within the passage, and must not be empty.")
         spans = list(dict.fromkeys(spans))
         accepted = next((suggestion for suggestion in shown if set(suggestion.spans) == set(spans)), None)
+        is_unchanged = item.file.has_label(item.key) and not example.unlocated and set(spans) == set(example.spans)
+        if is_unchanged:  # The label was there before the suggestion, and keeps its origin.
+            return
         self._decide(item, spans, "accepted" if accepted else "person", accepted.model if accepted else "")
 
     def skip(self, item: Item) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
-from rqa_console.datasets.in_memory import Data
+from rqa_console.datasets.in_memory import Data, as_data_paths
 from rqa_console.store import queries
 from rqa_console.store.curves import read_curves
 from rqa_console.store.run_list import RunListWatcher
@@ -19,6 +19,7 @@ from rqa_console.workspace.run_folder import RunFolder
 if TYPE_CHECKING:
     from engine.evaluation.metric_registry import Metric
     from rqa_console.analysis.lineage import Lineages
+    from rqa_console.analysis.relabelling import Labels
     from rqa_console.analysis.run_scores import RunScores
     from rqa_console.lab import Lab
     from rqa_console.workspace.config import Prices
@@ -211,14 +212,27 @@ def run_scores(
     replace the stored ones.
     """
     from engine.evaluation.metric_registry import F1
-    from rqa_console.lab.labelling import read_labels
     from rqa_console.store.grading import read_run_scores
 
     prices = read_prices(lab)
-    gold = read_labels(lab, labels)
+    gold = _read_labels(lab, labels)
     return lab.index.read(
         lambda store: read_run_scores(store, runs, lineages, split, decoder, metric or F1, winners, prices, gold)
     )
+
+
+def _read_labels(lab: "Lab", data: Data) -> "Labels | None":
+    """The gold answers in some data, to score stored predictions against. None if no data is given."""
+    from rqa_console.analysis.relabelling import Labels
+    from rqa_console.datasets.files import read_data
+
+    entries = [] if data is None else as_data_paths(lab.workspace, data)
+    if not entries:
+        return None
+    datasets = [dataset for dataset in read_data(lab.workspace, entries) if dataset.labelled]
+    if not datasets:
+        raise InputError(f"{', '.join(entries)} has no labels to score against.")
+    return Labels(entries, [example for dataset in datasets for example in dataset.examples])
 
 
 def read_prices(lab: "Lab") -> "Prices | None":

@@ -1,6 +1,5 @@
 """Reports on runs: confidence thresholds and plots, and writing tables and figures to files."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from engine.errors import InputError
 from rqa_console.lab.plotting import method_colours, read_methods
 from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, lineages_of
+from rqa_console.workspace.paths import expand_home
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
@@ -119,11 +119,6 @@ def _with_risk_panel(lab: "Lab", figure: "Figure", methods: Sequence["PlottedMet
 def export_path(lab: "Lab", typed: str | Path) -> Path:
     """The absolute path for a file name that the user typed, with `~` expanded."""
     return expand_home(typed).absolute()
-
-
-def expand_home(typed: str | Path) -> Path:
-    """A path that the user typed, with `~` expanded."""
-    return Path(os.path.expanduser(typed))  # noqa: PTH111 - Path.expanduser raises on an unknown user
 
 
 def write_export(lab: "Lab", path: Path, tables: Sequence["Table"], figure: Callable[[], "Figure | None"]) -> Path:

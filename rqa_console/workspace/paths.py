@@ -205,3 +205,8 @@ def folder_name(run_id: int, run_name: str) -> str:
     slug = re.sub(r"[^A-Za-z0-9.+_]+", "-", run_name)
     slug = slug[:_MAX_SLUG_LENGTH].strip("-.")
     return f"{run_id:04d}-{slug or 'run'}"
+
+
+def expand_home(typed: str | Path) -> Path:
+    """A path that the user typed, with `~` expanded."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111 - Path.expanduser raises on an unknown user

@@ -241,7 +241,10 @@ def test_corrected_labels_rescore_old_runs_and_change_nothing_that_is_stored(rqa
     lab.score({str(n): "Bob" for n in range(4)}, data, name="bob")
     path, key = file_for_correcting(lab, lab.run(1), "val", lab.answers(1)[0])
     session = LabellingSession([path])
-    session.save(Item(session.files[0], key), [Span(8, 11)])
+    item = Item(session.files[0], key)
+    session.save(item, [Span(0, 3)], [Suggestion("ada", (Span(0, 3),), 1)])
+    assert item.example.columns == ()  # Leaving a label as it is does not make it the model's.
+    session.save(item, [Span(8, 11)])
 
     def f1s(*flags):
         return [row["f1"] for row in rqa("compare", *flags, "--json").json["rows"]]

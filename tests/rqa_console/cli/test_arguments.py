@@ -14,7 +14,7 @@ PROMPT = "Given {context}, write a question"
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("ask Who? --model m --file a.txt --file=b.txt", "--file is given twice, as 'a.txt' and as 'b.txt'"),
+        ("ask Who? --model m --text a --text=b", "--text is given twice, as 'a' and as 'b'"),
         ("data convert a.csv -o a.json --output b.json", "--output is given twice"),
         ("run finetune --seed 1 --seed 2", "as '1' and as '2'. Give it once. To sweep a field, put commas"),
         ("study run demo --backend local --backend slurm", "--backend is given twice"),

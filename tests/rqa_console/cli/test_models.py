@@ -183,7 +183,7 @@ def test_an_export_gives_the_same_logits_in_stock_transformers_and_the_same_answ
         (["predict", "some.json", "--from", 1, "-o", "out.json", "--max-length", 9999], "reads at most"),
         (["ask", "Who?", "--from", 1], "--text TEXT and --file"),
         (["ask", " ", "--from", 1, "--text", "Ada"], "question is empty"),
-        (["ask", "Who?", "--from", 1, "--file", "absent.txt"], "Cannot read absent.txt"),
+        (["ask", "Who?", "--from", 1, "--file", "absent.txt"], "no file or folder absent.txt"),
     ],
 )
 def test_mistakes_get_a_plain_message(rqa, arguments, message):

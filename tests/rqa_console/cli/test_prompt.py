@@ -142,7 +142,8 @@ def test_shots_need_seeds_and_are_used_when_asking(rqa, lab, server, flags, demo
 
     server.respond = first_word
     asked = rqa("ask", "Who?", "--from", 2, "--text", "Ada left.", "--json").json
-    assert asked["answers"] == [{"text": "Ada", "start": 0, "end": 3, "probability": None}]
+    (answer,) = asked["answers"]
+    assert [answer[key] for key in ("text", "start", "end", "probability")] == ["Ada", 0, 3, None]
     assert server.requests[-1].body["messages"][:-1] == shots
     server.respond = lambda request: completion("She did.")
     assert "She did." in rqa("ask", "Who left?", "--from", 2, "--text", "Ada left.").out

@@ -10,12 +10,12 @@ from rqa_console.lab.drafts import join_list, split_list
 from rqa_console.lab.labelling import DEFAULT_HELD_OUT_PERCENT, LABELS_FOLDER, file_for_correcting, label_files_in
 from rqa_console.lab.labelling_session import Item, LabellingSession, Suggestion
 from rqa_console.lab.model_labels import describe_model
-from rqa_console.lab.run_reports import expand_home
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.data.preparing import base_name
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
 from rqa_console.tui.screens.labelling.screen import LabellingScreen
 from rqa_console.workspace.answers import Answer
+from rqa_console.workspace.paths import expand_home
 from rqa_console.workspace.run import Run
 
 

@@ -17,6 +17,7 @@ HIVES = Example(
     "The hives are tended by Mara and Tobin .",
     ("Mara", "Tobin"),
     (Span(24, 28), Span(33, 38)),
+    answers_are_parts=True,
 )
 
 
