@@ -77,6 +77,9 @@ async def test_no_answer_undo_skip_and_a_new_question(workspace, lab, at_once):
     async with console(workspace, (80, 24), at_once) as user:
         await user.press("f4", "I", "enter", "/", *"Anna-/", "enter", "enter")
         await user.hear("Nothing is selected")
+        await user.see("Matches: 0")
+        await user.press("escape")
+        await user.lose_sight_of("Matches")
         await user.press("right", "enter", "backspace")
         await user.see("«The»", "Held out: 0 of 1")
         await user.press("X", "ctrl+e", *"When?", "enter", "/", *"1843", "enter", "enter", "-")

@@ -5,9 +5,11 @@ from functools import partial
 from typing import ClassVar, cast, get_args
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
+from textual.widgets import Input
 
 from engine.data.examples import Span
 from engine.data.io.label_file import REST
@@ -199,6 +201,10 @@ class LabellingScreen(SelectingScreen):
     def selection_changed(self) -> None:
         self._chosen = None
         self._show_answer()
+
+    @on(Input.Changed)
+    def _follow_search(self) -> None:
+        self.call_later(self._show_answer)  # By then the search has been made.
 
     def _show_answer(self) -> None:
         """Show what Enter would save, and the suggestions."""
