@@ -68,7 +68,9 @@ class FileCache:
     def write(self, key: str, content: bytes) -> None:
         """Add an entry, and delete old ones if the cache has grown past its limit."""
         with suppress(OSError):
-            self._folder.mkdir(self._folder_mode, parents=True, exist_ok=True)
+            # No folder further up is made: if the workspace was renamed, a run must not bring its old name back.
+            self._folder.parent.mkdir(exist_ok=True)
+            self._folder.mkdir(self._folder_mode, exist_ok=True)
             with atomic_write(self._folder / _entry_name(key, content)) as partial:
                 partial.write_bytes(content)
             self._bytes_until_size_check -= len(content)

@@ -89,7 +89,8 @@ class Soak:
         stored = rows_of(database)
         database.unlink()
         self.lab.runs()
-        assert stored == rows_of(database), "taking each event in once must give the same rows"
+        rebuilt = rows_of(database)
+        assert stored == rebuilt, f"the rebuilt database differs in these rows: {sorted(set(stored) ^ set(rebuilt))}"
         return Counter(attempt.first_step > 0 for run in runs for attempt in self.lab.history(run).attempts[1:])
 
 

@@ -117,7 +117,7 @@ class WindowCutter:
             return WindowArrays(**stored)
         arrays = self._build_arrays(examples, progress)
         with suppress(OSError):  # A cache that cannot be written costs only time.
-            cache_file.parent.mkdir(parents=True, exist_ok=True)
+            cache_file.parent.mkdir(exist_ok=True)
             with atomic_write(cache_file) as temporary, temporary.open("wb") as file:
                 np.savez(file, **arrays._asdict())
         return arrays

@@ -44,7 +44,11 @@ def documents(
     expanded = [expand_home(path) for path in paths]
     # One file is quick to read, and must not make a workspace of the current folder.
     is_one_file = len(expanded) == 1 and not expanded[0].is_dir()
-    cache = None if is_one_file else document_cache(lab.workspace.cache)
+    cache = None
+    if not is_one_file:
+        with suppress(OSError):  # A cache that cannot be written costs only time.
+            lab.workspace.cache.mkdir(parents=True, exist_ok=True)
+        cache = document_cache(lab.workspace.cache)
     found = read_documents(expanded, cache, leave_out, progress)
     for problem in found.problems():
         lab.warn(problem)

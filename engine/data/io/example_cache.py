@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.data.examples import DataProblem, DataSet, Example, Span
 from engine.data.io.formats import READER_VERSION, read_dataset
-from engine.files import atomic_write, prepare_output_file, sha256_of
+from engine.files import atomic_write, sha256_of
 from engine.gc_pause import gc_paused
 
 MIN_BYTES_TO_CACHE = 2_000_000
@@ -61,7 +61,8 @@ def _save_dataset(cache_file: Path, dataset: DataSet) -> None:
         "problems": {kind: asdict(problem) for kind, problem in dataset.problems.items()},
         "advice": dataset.advice,
     }
-    with atomic_write(prepare_output_file(cache_file)) as partial:
+    cache_file.parent.mkdir(exist_ok=True)
+    with atomic_write(cache_file) as partial:
         partial.write_text(json.dumps(content), encoding="ascii")
 
 

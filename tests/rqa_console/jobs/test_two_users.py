@@ -37,7 +37,8 @@ def rqa_as(shared):
     """A function that runs an rqa command as a user, checks its exit status, and returns its JSON."""
 
     def rqa_as(user, *arguments, status=0):
-        home = {"HOME": str(shared / f"home-{user}"), "XDG_CONFIG_HOME": "", "USER": str(user), "OMP_NUM_THREADS": "1"}
+        home = {"HOME": str(shared / f"home-{user}"), "XDG_CONFIG_HOME": "", "USER": str(user)}
+        home["OMP_NUM_THREADS"] = str(os.cpu_count())  # A run then takes the whole CPU, and the next one waits.
         become = ["setpriv", f"--reuid={user}", f"--regid={user}", f"--groups={GROUP}", *TO_FIND_PYTHON]
         command = [*become, sys.executable, "-B", "-m", "rqa_console", *map(str, arguments), "--json"]
         done = subprocess.run(
