@@ -1,7 +1,9 @@
 """`run.json`: what a run is, fixed when it is submitted. Only its name, tags and note change later."""
 
 import json
+import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain
@@ -195,6 +197,9 @@ class RunRecord:
     def write(self, folder: Path) -> None:
         with atomic_write(folder / RECORD) as partial:
             partial.write_text(self.to_json(indent=2) + "\n")
+        # Other processes look for changed records only when the modification time of `runs/` has changed.
+        with suppress(OSError):
+            os.utime(folder.parent)
 
 
 def _check_spec(spec: dict[str, Any]) -> None:

@@ -1,5 +1,8 @@
 """What the console polls: the list of runs, and the load on the GPUs."""
 
+import os
+from dataclasses import replace
+
 import pynvml
 
 from rqa_console.lab.reading import watch_runs
@@ -31,6 +34,16 @@ def test_a_watcher_reports_each_change_once(workspace, lab, paused):
         lab.remove(1)
         assert changed() == {1}
     assert watcher.poll(force=True).runs[2].status == "interrupted"
+
+
+def test_a_process_that_stays_open_sees_a_record_that_another_rewrote(workspace, lab, monkeypatch):
+    monkeypatch.setattr("rqa_console.store.ingest._MTIME_RESOLUTION_SECONDS", -1)
+    run = ended_run(workspace)
+    os.utime(workspace.runs, (0, 0))
+    for _ in range(2):  # The second read finds that nothing has changed, and stops listing the folders.
+        assert lab.run(1).note == ""
+    replace(run.record, note="rewritten").write(run.path)
+    assert lab.run(1).note == "rewritten"
 
 
 def test_a_watcher_gives_whole_runs_and_reads_their_results_only_when_asked(workspace, lab, monkeypatch):
