@@ -131,9 +131,13 @@ async def test_its_parts_run_from_the_form_and_its_metric_is_plotted_live(lab, w
         await user.lose_sight_of("grad_norm")
         chart = user.app.screen.query("Chart").first()
         await user.until(lambda: chart.drawing.title == "noise")
-        last_step = chart.drawing.lines[""][-1][0]
-        await user.until(lambda: chart.drawing.lines[""][-1][0] > last_step)
-        assert 0.4 < chart.drawing.lines[""][-1][1] < 0.5
+
+        def last_point():
+            return chart.drawing.series[0].points[-1]
+
+        last_step, _ = last_point()
+        await user.until(lambda: last_point()[0] > last_step)
+        assert 0.4 < last_point()[1] < 0.5
 
 
 @pytest.mark.slow

@@ -85,8 +85,9 @@ def read_for_writing(
     excluded_names = ", ".join(without)
     if not any(dataset.examples for dataset in remaining):
         raise InputError(f"Every passage is also in {excluded_names}, so there is nothing to write.")
-    dropped = format_count(dropped_count, "row" if merge else "question")
-    warn(f"rqa left out {dropped} on passages that are also in {excluded_names}.")
+    if dropped_count:
+        dropped = format_count(dropped_count, "row" if merge else "question")
+        warn(f"rqa left out {dropped} on passages that are also in {excluded_names}.")
     return remaining
 
 

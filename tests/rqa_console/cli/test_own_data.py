@@ -55,6 +55,7 @@ def test_a_split_shares_no_passage_and_without_mends_a_leak(rqa, workspace, conv
         rqa("data", "convert", converted, "-o", "rest.json", "--without", "cut/val", "--json").json["questions"] == 54
     )
     assert rqa("data", "check", "rest.json", "cut/val", "--json").json["shared"] == []
+    assert "left out" not in rqa("data", "convert", "rest.json", "-o", "same.json", "--without", "cut/val").err
 
 
 @pytest.mark.parametrize(
