@@ -20,6 +20,7 @@ from itertools import product
 from engine.spec import Spec, prerequisite_of, spec_class
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.definition import Study
+from rqa_console.studies.ensemble_seeds import split_members_by_seed
 from rqa_console.studies.grid import grid_axes, grid_points
 from rqa_console.studies.planned_runs import BestOf, Layout, PlannedRun, RunOutcomes, seed_groups
 from rqa_console.studies.run_builder import PlannedRunBuilder
@@ -86,8 +87,11 @@ class Expansion:
 
         factories: list[RunFactory] = []  # Each builds one grid point's run, given the values of any searched fields.
         for (parent, settings_source), case in product(pairs, stage.cases):
-            for point in grid_points(self.study, stage_name, parent, settings_source, case):
-                factories.append(partial(self._builder.build, point))
+            points = grid_points(self.study, stage_name, parent, settings_source, case)
+            # A study that rqa 0.2 started has one ensemble of all the seeds, and must still find its runs.
+            if spec_class(stage.recipe).joins_parents and not self.catalog.has_previous_defaults:
+                points = split_members_by_seed(points)
+            factories += [partial(self._builder.build, point) for point in points]
         if not factories:
             problem = "This stage has no runs, because it and the runs that it builds on leave out different data sets."
             raise self.study.error(problem, "stages", stage_name, "leave_out")

@@ -39,6 +39,11 @@ class SelectedRun:
     """The name that the study file gives `existing`, if its children should be labelled with it."""
 
     @property
+    def members(self) -> list["SelectedRun"]:
+        """This run and the others that it is combined with, each on its own."""
+        return [replace(self, co_parents=()), *self.co_parents]
+
+    @property
     def starts(self) -> tuple[PlannedRun | Input, ...]:
         """The parents of a run that starts from this one: this run, and any others that it is combined with."""
         starts = [selected.planned or selected.existing for selected in (self, *self.co_parents)]
@@ -148,7 +153,12 @@ def join_parents(parents: Sequence[SelectedRun]) -> list[SelectedRun]:
     groups = [list(parents)]
     groups = _split_groups(groups, parents, lambda parent: parent.labels.get("fold"))
     groups = _split_groups(groups, parents, lambda parent: parent.left_out)
-    return [replace(group[0], co_parents=group[1:]) for group in groups if group]
+    return [bundle_parents(group) for group in groups if group]
+
+
+def bundle_parents(parents: Sequence[SelectedRun]) -> SelectedRun:
+    """One selection that stands for all the parents of a run that combines them."""
+    return replace(parents[0], co_parents=parents[1:])
 
 
 def _split_groups(

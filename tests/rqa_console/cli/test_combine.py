@@ -54,6 +54,56 @@ def test_a_study_joins_a_stages_runs_and_keeps_folds_apart(rqa, workspace, small
     assert [len(run["parents"]) for run in runs if run["recipe"] == "combine"] == [2, 2, 2]
 
 
+SEEDED_STUDY = """
+[defaults]
+model = "{model}"
+train = "{train}"
+val = "{val}"
+seed = [0, 1]
+
+[stages]
+a = {{ recipe = "finetune", lr = 1e-3 }}
+b = {{ recipe = "finetune", lr = 1e-4 }}
+fixed = {{ recipe = "finetune", lr = 1e-5, seed = 7 }}
+other = {{ recipe = "finetune", lr = 1e-6, seed = [1, 8] }}
+joined = {{ recipe = "combine", {joined} }}
+"""
+
+
+def members_by_ensemble(workspace, small, joined, catalog):
+    (workspace.root / "s.toml").write_text(SEEDED_STUDY.format(joined=joined, **small))
+    ensembles = Expansion(read_study("s.toml", workspace.root, {}), catalog).stages["joined"]
+    return {run.name: " ".join(parent.name for parent in run.parents) for run in ensembles}
+
+
+@pytest.mark.parametrize(
+    ("joined", "expected"),
+    [
+        ('from = ["a", "b"]', {"joined-seed0": "a-seed0 b-seed0", "joined-seed1": "a-seed1 b-seed1"}),
+        ('from = ["fixed", "a"]', {"joined-seed0": "fixed a-seed0", "joined-seed1": "fixed a-seed1"}),
+        ('from = "a"', {"joined": "a-seed0 a-seed1"}),
+        ('from = "fixed"', {"joined": "fixed"}),
+        ('from = ["a", "other"]', {"joined": "a-seed0 a-seed1 other-seed1 other-seed8"}),
+        ('from = ["a", "b"], seed = 1', {"joined": "a-seed0 a-seed1 b-seed0 b-seed1"}),
+    ],
+)
+def test_a_studys_seeds_never_repeat_the_same_ensemble(workspace, small, joined, expected):
+    assert members_by_ensemble(workspace, small, joined, Catalog()) == expected
+
+
+def test_a_study_that_rqa_0_2_started_keeps_its_ensembles_of_all_seeds(workspace, small):
+    found = members_by_ensemble(workspace, small, 'from = ["a", "b"]', Catalog(has_previous_defaults=True))
+    assert found == dict.fromkeys(["joined-seed0", "joined-seed1"], "a-seed0 a-seed1 b-seed0 b-seed1")
+
+
+@pytest.mark.parametrize("study", ["strongest", "compact"])
+def test_a_bundled_study_is_repeated_whole_for_each_seed(workspace, small, study):
+    overrides = {name: [small[name]] for name in ("model", "train", "val")} | {"seed": ["1", "2", "3"]}
+    repeats = Expansion(read_study(study, workspace.root, overrides), Catalog()).stages[study]
+    assert [run.name for run in repeats] == [f"{study}-seed{seed}" for seed in (1, 2, 3)]
+    assert [[parent.spec.seed for parent in run.parents] for run in repeats] == [[1] * 3, [2] * 3, [3] * 3]
+
+
 @pytest.mark.parametrize("own", ["", "folds = 2\nfold = [1, 2]", "folds = 3"])
 def test_the_child_of_a_fold_is_scored_on_that_fold_alone(rqa, workspace, small, own):
     more = f'[stages.per-fold]\nrecipe = "combine"\nfrom = "trial"\nval = "{{train}}"\n{own}\n'
