@@ -73,7 +73,7 @@ def test_a_run_waits_for_its_own_key_and_a_wrong_one_is_replaced_by_resuming(lab
         assert keys_sent(other) == {OTHER_KEY}
     released.set()
     assert lab.wait(first)[0].status == "failed"
-    until(lambda: "waiting for its key" in lab.run(second).activity)
+    until(lambda: "waiting for its key" in (lab.run(second).activity or ""))
     assert keys_sent(server) == {KEY}
 
     server.respond = first_word

@@ -104,7 +104,7 @@ def test_a_run_moved_to_the_tail_of_a_long_queue_does_not_say_for_ever_that_it_i
         until(lambda: lab.run(2).activity == PAUSED_REASON)
         lab.move_in_queue(2, 999)
         lab.resume_queue()
-        until(lambda: "CPU" in lab.run(2).activity, seconds=30)
+        until(lambda: "CPU" in (lab.run(2).activity or ""), seconds=30)
 
 
 def test_running_runs_come_first_with_their_devices(lab, workspace, paused, monkeypatch):
