@@ -11,8 +11,8 @@ def split_members_by_seed(points: Sequence[GridPoint]) -> list[GridPoint]:
     """Rewrite the grid of a stage that combines runs, so that no two of its seeds are the same ensemble.
 
     All the `points` have the same parents, which are the ensemble's members. If every seed has a full set of members,
-    each point keeps only those of its own seed, and so is an independent repeat. Otherwise the members are the seeds
-    of one method, and they make a single ensemble.
+    each point keeps only those of its own seed, and so is an independent repeat. Otherwise, as when the members are
+    the seeds of one method, they all make a single ensemble.
     """
     if not points or "seed" not in points[0].swept_fields:
         return list(points)

@@ -46,13 +46,13 @@ class SelectedRun:
     @property
     def starts(self) -> tuple[PlannedRun | Input, ...]:
         """The parents of a run that starts from this one: this run, and any others that it is combined with."""
-        starts = [selected.planned or selected.existing for selected in (self, *self.co_parents)]
+        starts = [selected.planned or selected.existing for selected in self.members]
         return tuple(start for start in starts if start)
 
     @property
     def left_out(self) -> str | None:
         """The data set that is left out of training by this run, or by another that it is combined with, if any."""
-        for selected in (self, *self.co_parents):
+        for selected in self.members:
             if selected.planned and selected.planned.spec.leave_out:
                 return selected.planned.spec.leave_out
         return None
